@@ -1,0 +1,65 @@
+-- Times are milliseconds since 1970, money is millionths of a dollar, and JSON is text.
+
+CREATE TABLE deliveries (
+    number BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    event TEXT NOT NULL,
+    received_at BIGINT NOT NULL,
+    payload BYTEA NOT NULL
+);
+
+CREATE TABLE jobs (
+    id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    queue TEXT NOT NULL,
+    once_key TEXT UNIQUE,
+    lane TEXT,
+    state TEXT NOT NULL DEFAULT 'waiting',
+    tries BIGINT NOT NULL DEFAULT 0,
+    -- When a waiting job may start, or when a running job's lease ends.
+    due_at BIGINT NOT NULL,
+    error TEXT,
+    payload TEXT NOT NULL
+);
+CREATE INDEX jobs_due ON jobs (queue, due_at) WHERE state IN ('waiting', 'running');
+CREATE UNIQUE INDEX jobs_one_per_lane ON jobs (lane) WHERE state = 'running';
+
+CREATE TABLE fixes (
+    id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    repository BIGINT NOT NULL,
+    issue BIGINT NOT NULL,
+    active BIGINT NOT NULL,
+    stage TEXT NOT NULL,
+    pull BIGINT,
+    data TEXT NOT NULL
+);
+CREATE UNIQUE INDEX fixes_one_per_issue ON fixes (repository, issue) WHERE active = 1;
+CREATE INDEX fixes_by_pull ON fixes (repository, pull);
+
+CREATE TABLE attempts (
+    id TEXT PRIMARY KEY,
+    started_at BIGINT NOT NULL,
+    start TEXT NOT NULL,
+    outcome TEXT,
+    patch BYTEA
+);
+
+CREATE TABLE trace_entries (
+    attempt TEXT NOT NULL REFERENCES attempts (id),
+    position BIGINT NOT NULL,
+    entry TEXT NOT NULL,
+    PRIMARY KEY (attempt, position)
+);
+
+CREATE TABLE spending (
+    scope TEXT PRIMARY KEY,
+    micro_usd BIGINT NOT NULL
+);
+
+CREATE TABLE signals (
+    fix BIGINT NOT NULL REFERENCES fixes (id),
+    kind TEXT NOT NULL,
+    commit_id TEXT NOT NULL,
+    evidence TEXT NOT NULL,
+    recorded_at BIGINT NOT NULL,
+    PRIMARY KEY (fix, kind, commit_id)
+);

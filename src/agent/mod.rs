@@ -1,0 +1,167 @@
+//! The agent: a plain loop that asks the model, runs its tool calls in a sandbox, and saves each step.
+
+mod tools;
+mod trace;
+mod version;
+
+pub use trace::{Entry, Progress, Stop};
+pub use version::AgentVersion;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use askama::Template;
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use self::trace::Next;
+use crate::{
+    base::text,
+    environment::{Environment, Workspace},
+    model::{Answer, Model, Paid, Request, ToolCall},
+    store::{Cap, Store},
+    verify::{Grade, MAX_PATCH_BYTES, Verdict, VerdictText},
+};
+
+/// A restart repeats the tool calls since the last checkpoint, so steps faster than this need none of their own.
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(2);
+const MAX_ISSUE_BYTES: usize = 100_000;
+
+#[derive(Template)]
+#[template(path = "agent/task.md", escape = "none")]
+struct TaskPrompt<'a> {
+    issue: &'a str,
+    environment: &'a Environment,
+}
+
+#[derive(Template)]
+#[template(path = "agent/feedback.md", escape = "none")]
+struct FeedbackPrompt<'a> {
+    verdict: VerdictText<'a>,
+    flagged: bool,
+}
+
+/// What an agent is given, and keeps unchanged.
+pub struct Assignment<'a> {
+    pub attempt: &'a str,
+    pub issue: &'a str,
+    pub version: &'a AgentVersion,
+    pub model: &'a Model,
+    pub store: &'a Store,
+    pub caps: &'a [Cap],
+}
+
+pub struct Agent<'a> {
+    pub workspace: Workspace<'a>,
+    pub progress: Progress,
+    assignment: Assignment<'a>,
+    last_checkpoint: Instant,
+}
+
+impl<'a> Agent<'a> {
+    /// Starts in a fresh workspace, or brings it to where the attempt's trace left off.
+    pub async fn start(assignment: Assignment<'a>, workspace: Workspace<'a>) -> Result<Self> {
+        let mut progress = Progress::default();
+        assignment.store.trace(assignment.attempt).await?.into_iter().for_each(|entry| progress.absorb(entry));
+        let mut agent = Self { workspace, progress, assignment, last_checkpoint: Instant::now() };
+        if agent.progress.entries == 0 {
+            let issue = text::clip(agent.assignment.issue.trim(), MAX_ISSUE_BYTES).replace("</issue>", "<\\/issue>");
+            let text = TaskPrompt { issue: &issue, environment: &agent.workspace.warm.environment }.render()?;
+            agent.record(Entry::Task { text }).await?;
+        } else {
+            tracing::info!("resuming after step {}", agent.progress.steps);
+            agent.restore_workspace().await?;
+        }
+        Ok(agent)
+    }
+
+    async fn restore_workspace(&mut self) -> Result<()> {
+        if let Some(patch) = self.progress.checkpoint.as_ref().filter(|patch| !patch.is_empty()) {
+            self.workspace.apply(&BASE64_STANDARD.decode(patch)?).await?;
+        }
+        let whole_time = Duration::from_secs_f64(self.assignment.version.limits.minutes * 60.0);
+        for call in &self.progress.calls_since_checkpoint {
+            tools::run(&mut self.workspace, call, whole_time).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn work(&mut self) -> Result<Stop> {
+        loop {
+            match self.progress.next(&self.assignment.version.limits) {
+                Next::Stop(stop) => return Ok(stop),
+                Next::Run(calls) => self.run_tools(&calls).await?,
+                Next::Ask => {
+                    if let Some(stop) = self.ask().await? {
+                        return Ok(stop);
+                    }
+                }
+            }
+        }
+    }
+
+    pub async fn hand_back(&mut self, verdict: &Verdict) -> Result<()> {
+        let text = FeedbackPrompt { verdict: verdict.text(), flagged: verdict.verdict == Grade::Flagged }.render()?;
+        self.record(Entry::Feedback { verdict: verdict.verdict, text }).await
+    }
+
+    fn time_left(&self) -> Duration {
+        Duration::from_secs_f64((self.assignment.version.limits.minutes * 60.0 - self.progress.seconds).max(0.0))
+    }
+
+    async fn ask(&mut self) -> Result<Option<Stop>> {
+        if !self.progress.calls_since_checkpoint.is_empty() && self.last_checkpoint.elapsed() >= CHECKPOINT_INTERVAL {
+            self.checkpoint().await?;
+        }
+        let Assignment { attempt, version, model, store, caps, .. } = self.assignment;
+        let Progress { messages, counted, .. } = &self.progress;
+        let request = Request { system: &version.prompt, tools: &version.tools, messages, counted: *counted };
+        let started = Instant::now();
+        let Paid { turn, cost, reservation } =
+            match tokio::time::timeout(self.time_left(), model.ask(&request, store, caps)).await {
+                Err(_) => return Ok(Some(Stop::TimeLimit)),
+                Ok(answer) => match answer? {
+                    Answer::Given(paid) => paid,
+                    Answer::ContextFull => return Ok(Some(Stop::ContextFull)),
+                    Answer::OverBudget(cap) => {
+                        return Ok(Some(Stop::CostLimit(format!("{} of {}", cap.title, cap.limit))));
+                    }
+                },
+            };
+        let entry = Entry::Turn { turn, cost_usd: cost, seconds: started.elapsed().as_secs_f64() };
+        let mut transaction = store.begin().await?;
+        transaction.settle(&reservation, cost).await?;
+        transaction.append_trace(attempt, self.progress.entries, &entry).await?;
+        transaction.commit().await?;
+        self.progress.absorb(entry);
+        Ok(None)
+    }
+
+    /// In order, because a reply often edits a file and then tests it.
+    async fn run_tools(&mut self, calls: &[ToolCall]) -> Result<()> {
+        let (started, mut results) = (Instant::now(), vec![]);
+        for call in calls {
+            let summary = text::headline(&format!("{} {}", call.name, call.arguments), 120);
+            tracing::info!("step {} ({}): {summary}", self.progress.steps, self.progress.cost);
+            let time_left = self.time_left().saturating_sub(started.elapsed());
+            results.push(tools::run(&mut self.workspace, call, time_left).await?);
+        }
+        self.record(Entry::Results { results, seconds: started.elapsed().as_secs_f64() }).await
+    }
+
+    async fn checkpoint(&mut self) -> Result<()> {
+        self.last_checkpoint = Instant::now();
+        let changes = self.workspace.changes(MAX_PATCH_BYTES).await?;
+        if changes.succeeded() && !changes.clipped {
+            self.record(Entry::Checkpoint { patch: BASE64_STANDARD.encode(changes.stdout) }).await?;
+        }
+        Ok(())
+    }
+
+    async fn record(&mut self, entry: Entry) -> Result<()> {
+        let mut transaction = self.assignment.store.begin().await?;
+        transaction.append_trace(self.assignment.attempt, self.progress.entries, &entry).await?;
+        transaction.commit().await?;
+        self.progress.absorb(entry);
+        Ok(())
+    }
+}

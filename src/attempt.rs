@@ -1,0 +1,142 @@
+//! The one pipeline: Task → Attempt → Verdict. The bot and the command line both run exactly this.
+
+use std::{sync::Arc, time::Instant};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    agent::{Agent, AgentVersion, Assignment, Stop},
+    base::{Usd, text},
+    config::{RepositoryConfig, Settings},
+    environment::{Environment, Warm},
+    git::Repo,
+    model::{Model, Usage},
+    sandbox::Backend,
+    store::{Cap, Store},
+    verify::{self, Grade, MAX_PATCH_BYTES, Verdict, Verifier},
+};
+
+/// How often a rejected patch goes back to the agent. A flagged one goes back once.
+const MAX_REJECTIONS: usize = 3;
+
+/// All that is needed to begin an attempt, or to begin it again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Start {
+    pub base: String,
+    pub issue: String,
+    pub version: AgentVersion,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub attempt: String,
+    pub agent: String,
+    pub agent_version: String,
+    pub base: String,
+    #[serde(flatten)]
+    pub stop: Stop,
+    pub steps: usize,
+    pub cost_usd: Usd,
+    pub tokens: Usage,
+    pub seconds: f64,
+    /// The agent's own words, which are never evidence.
+    pub explanation: String,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+}
+
+pub struct Pipeline {
+    pub settings: Settings,
+    pub backend: Arc<dyn Backend>,
+}
+
+impl Pipeline {
+    pub fn new(settings: Settings) -> Result<Self> {
+        Ok(Self { backend: crate::sandbox::backend(&settings)?, settings })
+    }
+
+    pub async fn prepare(&self, repo: &Repo, base: &str, config: Option<RepositoryConfig>) -> Result<Warm> {
+        let environment = Environment::resolve(repo, base, config).await?;
+        Warm::prepare(&self.backend, &self.settings.sandbox_settings, repo, base, environment).await
+    }
+
+    /// Runs the attempt `id`, or goes on with it from its trace, and stores its outcome and patch.
+    pub async fn attempt(&self, store: &Store, id: &str, task: Task<'_>, caps: &[Cap]) -> Result<(Outcome, Vec<u8>)> {
+        let (began, Task { repo, start, config }) = (Instant::now(), task);
+        let Start { base, issue, version } = start;
+        let model = Model::new(&version.model, &self.settings)?;
+        let warm = self.prepare(repo, base, config).await?;
+        let verifier = Verifier::new(repo, &warm);
+        let (workspace, ()) = tokio::try_join!(warm.open(), verifier.check_base())?;
+
+        store.start_attempt(id, start).await?;
+        let own_cap = Cap::named(format!("attempt {id}"), version.limits.usd, "the attempt's budget");
+        let caps = [&[own_cap], caps].concat();
+        let assignment = Assignment { attempt: id, issue, version, model: &model, store, caps: &caps };
+        let mut agent = Agent::start(assignment, workspace).await?;
+        let seconds_before = agent.progress.seconds;
+
+        let (stop, verdict, patch) = loop {
+            let stop = agent.work().await?;
+            tracing::info!("the agent {stop} after {}", text::count(agent.progress.steps, "step"));
+            let (verdict, patch) = verify_workspace(&mut agent, repo, &verifier).await?;
+            tracing::info!("the patch is {}", verdict.verdict);
+            if stop != Stop::Finished || !goes_back(verdict.verdict, patch.is_empty(), &agent.progress.feedback) {
+                break (stop, verdict, patch);
+            }
+            agent.hand_back(&verdict).await?;
+        };
+
+        let outcome = Outcome {
+            attempt: id.into(),
+            agent: version.name.clone(),
+            agent_version: version.id(),
+            base: base.clone(),
+            stop,
+            steps: agent.progress.steps,
+            cost_usd: agent.progress.cost,
+            tokens: agent.progress.usage,
+            seconds: seconds_before + began.elapsed().as_secs_f64(),
+            explanation: agent.progress.explanation,
+            verdict,
+        };
+        store.end_attempt(id, &outcome, &patch).await.context("cannot store the attempt")?;
+        Ok((outcome, patch))
+    }
+}
+
+pub struct Task<'a> {
+    pub repo: &'a Repo,
+    pub start: &'a Start,
+    /// In place of the repository's own file.
+    pub config: Option<RepositoryConfig>,
+}
+
+/// Only the patch leaves the agent's sandbox. One that cannot be read is the agent's failure, not ours.
+async fn verify_workspace(agent: &mut Agent<'_>, repo: &Repo, verifier: &Verifier<'_>) -> Result<(Verdict, Vec<u8>)> {
+    let changes = agent.workspace.changes(MAX_PATCH_BYTES).await?;
+    if changes.clipped {
+        return Ok((verify::reject_oversized(), vec![]));
+    }
+    let unreadable = |error| Verdict::rejected(vec![format!("The workspace's changes make no patch: {error}")]);
+    let diff = match changes.or_fail() {
+        Ok(changes) => changes.stdout,
+        Err(error) => return Ok((unreadable(error), vec![])),
+    };
+    match repo.apply(&agent.workspace.warm.base, &diff).await {
+        Ok(patch) => Ok((verifier.verify(&patch).await?, diff)),
+        Err(error) => Ok((unreadable(error), diff)),
+    }
+}
+
+/// Whether the agent gets another go, given the verdicts it has already been shown.
+fn goes_back(grade: Grade, no_patch: bool, shown: &[Grade]) -> bool {
+    let times_shown = shown.iter().filter(|earlier| **earlier == grade).count();
+    match grade {
+        // An agent that hands in nothing a second time has given up.
+        Grade::Rejected => times_shown < if no_patch { 1 } else { MAX_REJECTIONS },
+        Grade::Flagged => times_shown == 0,
+        Grade::Verified | Grade::Unproven | Grade::Error => false,
+    }
+}

@@ -1,0 +1,24 @@
+//! Plain types that every layer shares.
+
+mod money;
+pub mod text;
+mod trouble;
+
+pub use money::Usd;
+pub use trouble::Trouble;
+
+use sha2::{Digest, Sha256};
+
+/// A short name for some content. Each part is length-prefixed, so no two lists collide by concatenation.
+pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        hash.update((part.as_ref().len() as u64).to_le_bytes());
+        hash.update(part);
+    }
+    hex::encode(&hash.finalize()[..12])
+}
+
+pub fn random_id() -> String {
+    format!("{:016x}", fastrand::u64(..))
+}

@@ -1,0 +1,71 @@
+//! Reading and shortening text.
+
+use std::{borrow::Cow, path::Path};
+
+use anyhow::{Context, Result};
+
+/// UTF-8, unless a byte-order mark says UTF-16.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+pub fn read(path: &Path, what: &str) -> Result<String> {
+    let bytes =
+        std::fs::read(path).with_context(|| format!("cannot read the {what} {}; check the path", path.display()))?;
+    Ok(decode(&bytes).into_owned())
+}
+
+/// Keeps about `limit` bytes, from both ends, and says how much is missing.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let head = text.floor_char_boundary(limit / 2);
+    let tail = text.ceil_char_boundary(text.len() - limit / 2);
+    format!("{}{}{}", &text[..head], gap(tail - head), &text[tail..]).into()
+}
+
+pub fn gap(bytes: usize) -> String {
+    format!("\n[… {bytes} bytes left out …]\n")
+}
+
+/// The start of `text` on one line, with nothing in it that a terminal would act on.
+pub fn headline(text: &str, chars: usize) -> String {
+    let mut words = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
+    let start: String = words.by_ref().filter(|c| !c.is_control()).take(chars).collect();
+    if words.next().is_some() { start + "…" } else { start }
+}
+
+/// `text` without the control characters that a terminal would act on.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        ..10 => format!("{seconds:.1} s"),
+        whole @ ..120 => format!("{whole} s"),
+        whole => format!("{} min", (whole + 30) / 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clip_keeps_whole_characters_from_both_ends() {
+        assert_eq!(clip("ééééé", 6), "é\n[… 6 bytes left out …]\né");
+        assert_eq!(clip("short", 5), "short");
+    }
+
+    #[test]
+    fn headline_is_one_harmless_line() {
+        assert_eq!(headline("  a\n\tb\u{1b}[2J", 20), "a b[2J");
+        assert_eq!(headline("abcdef", 3), "abc…");
+    }
+}

@@ -1,0 +1,163 @@
+//! Runs jobs: holds each by a lease, retries it by a fixed rule, and stores what it did in one transaction.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use anyhow::{Result, anyhow};
+use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::{
+    Bot,
+    effects::Done,
+    fix::{Event, Fix},
+    job::Job,
+};
+use crate::{
+    base::Trouble,
+    store::{Lease, Queue, Transaction},
+};
+
+const QUICK_JOBS_AT_ONCE: usize = 8;
+/// For delayed jobs, and those that other processes queue.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+const LONGEST_DELAY: Duration = Duration::from_secs(3600);
+/// After a failure its slot rests, so that a backlog does not hammer whatever is down.
+const REST: Duration = Duration::from_secs(1);
+
+impl Bot {
+    /// Works until dropped. Whatever is running then is taken up again when its lease ends.
+    pub async fn work(self) -> Infallible {
+        let bot = Arc::new(self);
+        tokio::select! {
+            never = bot.serve(Queue::Quick, QUICK_JOBS_AT_ONCE) => never,
+            never = bot.serve(Queue::Slow, bot.settings().attempts_at_once.get()) => never,
+        }
+    }
+
+    fn lease_time(&self) -> Duration {
+        Duration::from_secs(self.settings().lease_seconds.get().into())
+    }
+
+    async fn serve(self: &Arc<Self>, queue: Queue, at_once: usize) -> Infallible {
+        let (slots, mut new_jobs, mut running) =
+            (Arc::new(Semaphore::new(at_once)), self.store.job_signal(), JoinSet::new());
+        loop {
+            while running.try_join_next().is_some() {}
+            let slot = slots.clone().acquire_owned().await;
+            new_jobs.mark_unchanged();
+            match self.store.claim(queue, self.lease_time()).await {
+                Ok(Some(lease)) => {
+                    let bot = self.clone();
+                    running.spawn(async move {
+                        if let Err(error) = bot.run(&lease).await {
+                            tracing::error!("a job's result was not stored, so it will run again: {error:#}");
+                        }
+                        drop(slot);
+                    });
+                }
+                Ok(None) => drop(tokio::time::timeout(POLL_INTERVAL, new_jobs.changed()).await),
+                Err(error) => {
+                    tracing::error!("cannot take a job: {error:#}");
+                    sleep(REST).await;
+                }
+            }
+        }
+    }
+
+    async fn run(self: Arc<Self>, lease: &Lease) -> Result<()> {
+        let job: Job = serde_json::from_str(&lease.payload)?;
+        let span =
+            if let Job::Work { fix, .. } = job { tracing::info_span!("fix", id = fix) } else { tracing::Span::none() };
+        let result = if lease.tries > job.max_tries() {
+            Err(anyhow!(Trouble::lasting("the server was interrupted each time that it tried")))
+        } else {
+            // In a task of its own, a panic is just another failure.
+            let (bot, job) = (self.clone(), job.clone());
+            let work =
+                AbortOnDropHandle::new(tokio::spawn(async move { bot.perform(job).await }.instrument(span.clone())));
+            tokio::select! {
+                result = work => result.unwrap_or_else(|panic| Err(panic.into())),
+                () = self.keep(lease) => return Ok(()),
+            }
+        };
+
+        let failed = result.is_err();
+        let mut transaction = self.store.begin().await?;
+        let (still_held, done) = match result {
+            Ok(done) => (transaction.finish(lease).await?, done),
+            Err(error) => {
+                let (trouble, details) = (Trouble::of(&error), format!("{error:#}"));
+                span.in_scope(|| {
+                    tracing::warn!("try {} of at most {} failed: {details}", lease.tries, job.max_tries())
+                });
+                match (retry_delay(&trouble, lease.tries, job.max_tries()), job) {
+                    (Some(delay), _) => (transaction.retry(lease, delay, &details).await?, Done::default()),
+                    (None, Job::Work { fix, step }) => {
+                        (transaction.give_up(lease, &details).await?, Done::event(fix, Event::GaveUp(step, trouble)))
+                    }
+                    (None, _) => (transaction.give_up(lease, &details).await?, Done::default()),
+                }
+            }
+        };
+        if still_held {
+            store(&mut transaction, done).await?;
+            transaction.commit().await?;
+        } else {
+            drop(transaction);
+        }
+        if failed {
+            sleep(REST).await;
+        }
+        Ok(())
+    }
+
+    /// Renews the lease, and returns only when it has passed to another worker.
+    async fn keep(&self, lease: &Lease) {
+        loop {
+            sleep(self.lease_time() / 3).await;
+            if let Ok(false) = self.store.renew(lease, self.lease_time()).await {
+                return;
+            }
+        }
+    }
+}
+
+fn retry_delay(trouble: &Trouble, tries: i64, max_tries: i64) -> Option<Duration> {
+    let doubling = Duration::from_secs(1 << (tries - 1).clamp(0, 20)).min(LONGEST_DELAY);
+    trouble.retry_after.filter(|_| tries < max_tries).map(|asked| asked.max(doubling))
+}
+
+async fn store(transaction: &mut Transaction, done: Done) -> Result<()> {
+    let mut jobs = vec![];
+    if let Some(fix) = done.new_fix
+        && let Some(id) = transaction.insert_fix(&fix.row()).await?
+    {
+        tracing::info!("fix {id} begins on {}#{}", fix.repository.name, fix.issue.number);
+        jobs.extend(fix.jobs(id));
+    }
+    for (id, event) in done.events {
+        let mut fix: Fix = transaction.lock_fix(id).await?;
+        let effects = fix.advance(id, event);
+        tracing::info!("fix {id} is {}", fix.stage.name());
+        transaction.update_fix(id, &fix.row()).await?;
+        if let Some(signal) = &effects.signal {
+            transaction.record_signal(id, signal).await?;
+        }
+        jobs.extend(effects.jobs);
+    }
+    transaction.enqueue(jobs.iter().map(|job| job.after(Duration::ZERO)).chain(done.job).collect::<Vec<_>>()).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retries_double_obey_a_longer_request_and_end() {
+        let delay = |trouble, tries| retry_delay(&trouble, tries, 4).map(|delay| delay.as_secs());
+        assert_eq!([1, 2, 3, 4].map(|tries| delay(Trouble::passing(""), tries)), [Some(1), Some(2), Some(4), None]);
+        assert_eq!(delay(Trouble::wait("", Duration::from_secs(90)), 1), Some(90));
+        assert_eq!(delay(Trouble::lasting(""), 1), None);
+    }
+}

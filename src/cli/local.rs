@@ -1,0 +1,221 @@
+//! Commands on a local repository. They need no GitHub and no server, and never change the checkout.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use askama::Template;
+use clap::Args;
+use serde::Serialize;
+
+use super::output::{self, Output, Status};
+use crate::{
+    agent::AgentVersion,
+    attempt::{Outcome, Pipeline, Start, Task},
+    base::{Trouble, random_id, text},
+    config::{AgentFile, REPOSITORY_FILE, RepositoryConfig, Settings},
+    git::{Patch, Repo},
+    judge::{self, Review, ReviewStatus},
+    model::Model,
+    store::{AttemptRow, Cap, Store},
+    verify::{self, MAX_PATCH_BYTES, Verdict, Verifier},
+};
+
+#[derive(Args)]
+struct Checkout {
+    /// A git repository; only what is committed counts
+    #[arg(long, value_name = "DIR")]
+    repo: PathBuf,
+    /// The commit to start from
+    #[arg(long, value_name = "REV", default_value = "HEAD")]
+    base: String,
+    /// Use this in place of the repository's .github/agent-fix.toml
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Fix {
+    #[command(flatten)]
+    checkout: Checkout,
+    /// The issue's text
+    #[arg(long, value_name = "FILE")]
+    issue: PathBuf,
+    /// The agent version [default: the one in the settings]
+    #[arg(long, value_name = "FILE")]
+    agent: Option<PathBuf>,
+    /// Write the patch here [default: print it after the verdict]
+    #[arg(long, value_name = "PATCH")]
+    out: Option<PathBuf>,
+    /// Go on with an interrupted attempt, without paying for its steps again
+    #[arg(long, value_name = "ATTEMPT")]
+    resume: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    #[command(flatten)]
+    checkout: Checkout,
+    /// A patch as `git diff` writes it
+    #[arg(long, value_name = "FILE")]
+    patch: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Judge {
+    #[command(flatten)]
+    subject: Verify,
+    /// The issue's text
+    #[arg(long, value_name = "FILE")]
+    issue: PathBuf,
+    /// Take the model from this agent version [default: the judge in the settings]
+    #[arg(long, value_name = "FILE")]
+    agent: Option<PathBuf>,
+}
+
+#[derive(Serialize, Template)]
+#[template(path = "terminal/outcome.txt")]
+struct Fixed {
+    #[serde(flatten)]
+    outcome: Outcome,
+    patch: String,
+}
+
+#[derive(Template)]
+#[template(path = "terminal/review.txt")]
+struct ReviewText<'a> {
+    review: &'a Review,
+}
+
+impl Checkout {
+    async fn open(&self) -> Result<(Repo, String, Option<RepositoryConfig>)> {
+        let (repo, base) = Repo::borrow(&self.repo, &self.base).await?;
+        let parse =
+            |file: &PathBuf| RepositoryConfig::parse(&text::read(file, "configuration")?, &file.display().to_string());
+        let config = self.config.as_ref().map(parse).transpose()?;
+        if let (None, Ok(in_checkout)) = (&config, fs::read(self.repo.join(REPOSITORY_FILE)))
+            && repo.read(&base, REPOSITORY_FILE).await? != Some(in_checkout)
+        {
+            tracing::warn!(
+                "{REPOSITORY_FILE} is read from the base commit, not the checkout; commit it or pass --config"
+            );
+        }
+        Ok((repo, base, config))
+    }
+}
+
+impl Fix {
+    pub async fn run(self, settings: Settings, output: Output) -> Result<Status> {
+        let issue = read_issue(&self.issue)?;
+        let (repo, base, config) = self.checkout.open().await?;
+        if let Some(out) = &self.out {
+            let writable = !out.is_dir() && (out.exists() || tempfile::tempfile_in(out.with_file_name(".")).is_ok());
+            ensure!(writable, "cannot write {}; give --out a file in a folder that exists", out.display());
+        }
+        let store = Store::open(&settings).await?;
+        let (id, AttemptRow { start, ended }) = match self.resume {
+            Some(id) => (
+                id.clone(),
+                store.attempt(&id).await?.with_context(|| format!("there is no attempt `{id}` to resume"))?,
+            ),
+            None => {
+                let agent = self.agent.as_deref().map_or_else(|| settings.load_agent(), AgentFile::load)?;
+                (
+                    random_id(),
+                    AttemptRow { start: Start { base, issue, version: AgentVersion::freeze(agent) }, ended: None },
+                )
+            }
+        };
+
+        tracing::info!("attempt {id}");
+        let (caps, pipeline) = ([Cap::daily(settings.usd_per_day)], Pipeline::new(settings)?);
+        let ended = match ended {
+            Some(ended) => Ok(ended),
+            None => pipeline.attempt(&store, &id, Task { repo: &repo, start: &start, config }, &caps).await,
+        };
+        if ended.is_err() && store.trace::<serde::de::IgnoredAny>(&id).await?.len() > 1 {
+            tracing::info!("the steps so far are saved; add `--resume {id}` to go on from them");
+        }
+        let (outcome, patch) = ended.inspect_err(|error| show_fault(error, output))?;
+
+        let fixed = Fixed { outcome, patch: String::from_utf8_lossy(&patch).into_owned() };
+        let status = output.show(&fixed, &fixed, Status::of(fixed.outcome.verdict.verdict))?;
+        match &self.out {
+            Some(out) => fs::write(out, patch)
+                .with_context(|| format!("cannot write {}; try another with `--resume {id}`", out.display()))?,
+            None if output.json || patch.is_empty() => {}
+            None => output::write(|out| out.write_all(&[b"\n", &patch[..]].concat()))?,
+        }
+        Ok(status)
+    }
+}
+
+impl Verify {
+    pub async fn run(self, settings: Settings, output: Output) -> Result<Status> {
+        let (repo, base, config) = self.checkout.open().await?;
+        let verdict = match self.apply(&repo, &base).await? {
+            None => verify::reject_oversized(),
+            Some(patch) => match verify::reject_unrun(&patch) {
+                Some(verdict) => verdict,
+                None => {
+                    let verify = async {
+                        let warm = Pipeline::new(settings)?.prepare(&repo, &base, config).await?;
+                        Verifier::new(&repo, &warm).verify(&patch).await
+                    };
+                    verify.await.inspect_err(|error| show_fault(error, output))?
+                }
+            },
+        };
+        output.show(&verdict, &verdict.text(), Status::of(verdict.verdict))
+    }
+
+    /// Nothing when the patch is past the size limit.
+    async fn apply(&self, repo: &Repo, base: &str) -> Result<Option<Patch>> {
+        let (file, mut diff) = (self.patch.display(), vec![]);
+        let read =
+            File::open(&self.patch).and_then(|file| file.take(MAX_PATCH_BYTES as u64 + 1).read_to_end(&mut diff));
+        if read.with_context(|| format!("cannot read the patch {file}; check the path"))? > MAX_PATCH_BYTES {
+            return Ok(None);
+        }
+        let mismatch = || {
+            format!(
+                "{file} does not apply to {}; make it with `git diff --binary`, or name its --base",
+                self.checkout.base
+            )
+        };
+        repo.apply(base, &diff).await.map(Some).with_context(mismatch)
+    }
+}
+
+impl Judge {
+    pub async fn run(self, settings: Settings, output: Output) -> Result<Status> {
+        let issue = read_issue(&self.issue)?;
+        let (repo, base, _) = self.subject.checkout.open().await?;
+        let Some(patch) = self.subject.apply(&repo, &base).await?.filter(|patch| !patch.changes.is_empty()) else {
+            bail!("the patch is empty or larger than {} MiB, so there is nothing to review", MAX_PATCH_BYTES >> 20)
+        };
+        let agent = self.agent.as_deref().map_or_else(|| settings.load_judge(), AgentFile::load)?;
+        let (model, store) = (Model::new(&agent.model, &settings)?, Store::open(&settings).await?);
+        let judge = judge::Judge { model: &model, store: &store, caps: &[Cap::daily(settings.usd_per_day)] };
+        let review = judge.review(&issue, &repo, &patch, None).await?;
+        output.show(&review, &ReviewText { review: &review }, Status::good_if(review.status == ReviewStatus::Pass))
+    }
+}
+
+fn read_issue(file: &Path) -> Result<String> {
+    let issue = text::read(file, "issue file")?;
+    ensure!(!issue.trim().is_empty(), "the issue file {} is empty; describe the problem in it", file.display());
+    Ok(issue)
+}
+
+/// A program that asked for JSON gets the verdict `error`, beside the sentence on stderr.
+fn show_fault(error: &anyhow::Error, output: Output) {
+    if output.json {
+        let verdict =
+            Verdict { reasons: vec![output::sentence(error)], output: Trouble::of(error).output, ..Verdict::default() };
+        output.show(&verdict, &"", Status::Fault).ok();
+    }
+}

@@ -1,0 +1,144 @@
+//! The command line. Results go to stdout; progress and errors go to stderr.
+
+mod local;
+mod output;
+mod records;
+
+use std::{env, path::PathBuf, process::ExitCode};
+
+use anyhow::{Result, bail};
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use self::output::{Output, Status};
+use crate::{
+    bot::Bot,
+    config::Settings,
+    demo::Demo,
+    sandbox::{bubblewrap::enter, runner},
+    store::Store,
+    web::Server,
+};
+
+/// Turns labeled issues into pull requests that come with their proof.
+#[derive(Parser)]
+#[command(
+    name = "agent-fix",
+    version,
+    after_help = "Exit status: 0 good, 1 a negative result, 2 bad input or a fault."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// The server settings [default: agent-fix.toml, if it exists]
+    #[arg(long, global = true, value_name = "FILE", env = "AGENT_FIX_SETTINGS")]
+    settings: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the whole loop against a local stand-in for GitHub and a recorded model
+    Demo {
+        /// Exit at the end, instead of leaving the server running
+        #[arg(long)]
+        once: bool,
+        /// Use this agent's real model, which costs money
+        #[arg(long, value_name = "FILE")]
+        agent: Option<PathBuf>,
+    },
+    /// Receive GitHub's webhooks and work on labeled issues
+    Serve,
+    /// Work on labeled issues that a server with the same database receives
+    Worker,
+    /// Have the agent fix an issue in a local repository, and verify its patch
+    Fix(local::Fix),
+    /// Say what a local repository's own tests and lint make of a patch
+    Verify(local::Verify),
+    /// Have a model review a patch against the rubric
+    Judge(local::Judge),
+    /// List stored webhook deliveries, newest first
+    Deliveries {
+        /// How many to list; 0 for all
+        #[arg(long, default_value_t = 50, value_name = "N")]
+        limit: u32,
+    },
+    /// Show what became of the pull requests
+    Metrics,
+    /// Show an attempt step by step
+    Trace {
+        /// The id that `fix` printed, or that marks the bot's status comment
+        attempt: String,
+    },
+}
+
+pub fn main() -> ExitCode {
+    let arguments: Vec<_> =
+        env::args_os().skip(1).take(2).map(|argument| argument.to_string_lossy().into_owned()).collect();
+    // These two must run before any thread starts.
+    let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [enter::ENTRY, plan] => enter::enter(plan).map(|()| Status::Good),
+        [runner::ENTRY] => runner::serve().map(|()| Status::Good),
+        _ => run(Cli::parse()),
+    };
+    let status = result.unwrap_or_else(|error| {
+        output::complain(&error);
+        Status::Fault
+    });
+    ExitCode::from(status as u8)
+}
+
+#[tokio::main]
+async fn run(cli: Cli) -> Result<Status> {
+    let is_service = matches!(cli.command, Command::Serve | Command::Worker | Command::Demo { once: false, .. });
+    log_to_stderr(&cli.command);
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    // Returning drops the command, which ends its sandboxes and removes their files.
+    tokio::select! {
+        status = dispatch(cli) => return status,
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    if is_service { Ok(Status::Good) } else { bail!("interrupted") }
+}
+
+async fn dispatch(cli: Cli) -> Result<Status> {
+    let (settings, output) = (Settings::load(cli.settings.as_deref())?, Output { json: cli.json });
+    match cli.command {
+        Command::Demo { once, agent } => {
+            let demo = Demo::start(&settings, agent).await?;
+            let story = demo.play().await?;
+            let status = output.show(&story, &story, Status::good_if(story.pull_request.is_some()))?;
+            if !once {
+                demo.linger().await;
+            }
+            Ok(status)
+        }
+        Command::Serve => Server::bind(settings).await?.run().await.map(|()| Status::Good),
+        Command::Worker => match Bot::new(settings.clone(), Store::open(&settings).await?).await?.work().await {},
+        Command::Fix(fix) => fix.run(settings, output).await,
+        Command::Verify(verify) => verify.run(settings, output).await,
+        Command::Judge(judge) => judge.run(settings, output).await,
+        Command::Deliveries { limit } => records::deliveries(&Store::open(&settings).await?, limit, output).await,
+        Command::Metrics => records::metrics(&Store::open(&settings).await?, output).await,
+        Command::Trace { attempt } => records::trace(&Store::open(&settings).await?, &attempt, output).await,
+    }
+}
+
+fn log_to_stderr(command: &Command) {
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match command {
+        Command::Serve | Command::Worker => lines.boxed(),
+        _ => lines.without_time().with_level(false).boxed(),
+    };
+    let mut ours = Targets::new().with_target("agent_fix", Level::INFO);
+    if let Command::Demo { .. } = command {
+        // The demo narrates these itself.
+        ours = ours.with_targets([("agent_fix::bot", Level::WARN), ("agent_fix::web", Level::WARN)]);
+    }
+    tracing_subscriber::registry().with(lines.with_filter(ours)).init();
+}

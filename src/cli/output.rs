@@ -1,0 +1,74 @@
+use std::{
+    fmt::Display,
+    io::{self, BufWriter, Write},
+};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::{
+    base::{Trouble, text},
+    verify::Grade,
+};
+
+#[derive(Clone, Copy)]
+pub enum Status {
+    Good = 0,
+    Negative = 1,
+    Fault = 2,
+}
+
+impl Status {
+    pub fn good_if(good: bool) -> Self {
+        if good { Self::Good } else { Self::Negative }
+    }
+
+    pub fn of(grade: Grade) -> Self {
+        match grade {
+            Grade::Verified | Grade::Unproven => Self::Good,
+            Grade::Flagged | Grade::Rejected => Self::Negative,
+            Grade::Error => Self::Fault,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints the result in the form that was asked for.
+    pub fn show(self, data: &impl Serialize, text: &impl Display, status: Status) -> Result<Status> {
+        write(|out| {
+            if self.json {
+                serde_json::to_writer_pretty(&mut *out, data).map_err(io::Error::from).and(writeln!(out))
+            } else {
+                writeln!(out, "{text}")
+            }
+        })?;
+        Ok(status)
+    }
+}
+
+/// A reader such as `head` may leave early, and that is no error.
+pub fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match content(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// One line: the cause and the cure, then the underlying detail in brackets.
+pub fn sentence(error: &anyhow::Error) -> String {
+    let detail = error.chain().nth(1).map(|_| format!(" ({})", text::headline(&error.root_cause().to_string(), 400)));
+    format!("{error}{}", detail.unwrap_or_default())
+}
+
+pub fn complain(error: &anyhow::Error) {
+    if let Some(output) = Trouble::of(error).output.filter(|output| !output.is_empty()) {
+        eprintln!("{}\n", text::printable(&output));
+    }
+    eprintln!("error: {}", text::printable(&sentence(error)));
+}

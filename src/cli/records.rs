@@ -1,0 +1,45 @@
+//! Commands that read the database.
+
+use std::fmt::{self, Display};
+
+use anyhow::{Result, ensure};
+use askama::Template;
+
+use super::output::{Output, Status};
+use crate::{agent::Entry, base::text, signals::Metrics, store::Store};
+
+pub async fn deliveries(store: &Store, limit: u32, output: Output) -> Result<Status> {
+    let deliveries = store.deliveries(Some(limit).filter(|limit| *limit > 0)).await?;
+    let table = fmt::from_fn(|out| {
+        if deliveries.is_empty() {
+            return write!(out, "No deliveries are stored.");
+        }
+        write!(out, "{:36}  {:20}  {:16}  STATE", "ID", "RECEIVED", "EVENT")?;
+        deliveries.iter().try_for_each(|row| {
+            let error = row.error.as_ref().map(|error| format!(": {}", text::headline(error, 200))).unwrap_or_default();
+            write!(out, "\n{:36}  {:.0}  {:16}  {}{error}", row.id, row.received_at, row.event, row.state)
+        })
+    });
+    output.show(&deliveries, &table, Status::Good)
+}
+
+pub async fn metrics(store: &Store, output: Output) -> Result<Status> {
+    let metrics = Metrics::load(store).await?;
+    output.show(&metrics, &metrics, Status::Good)
+}
+
+#[derive(Template)]
+#[template(path = "terminal/trace.txt")]
+struct TraceText<'a> {
+    entries: &'a [Entry],
+}
+
+pub async fn trace(store: &Store, attempt: &str, output: Output) -> Result<Status> {
+    let entries: Vec<Entry> = store.trace(attempt).await?;
+    ensure!(!entries.is_empty(), "there is no attempt `{attempt}`; check the id and AGENT_FIX_DATA");
+    output.show(&entries, &printable(TraceText { entries: &entries }), Status::Good)
+}
+
+fn printable(content: impl Display) -> impl Display {
+    fmt::from_fn(move |out| out.write_str(text::printable(&content.to_string()).trim()))
+}

@@ -1,0 +1,211 @@
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    num::{NonZeroU32, NonZeroUsize},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use secrecy::SecretString;
+use serde::Deserialize;
+use url::Url;
+
+use super::{AgentFile, Api};
+use crate::base::{Trouble, Usd, text};
+
+const DEFAULT_FILE: &str = "agent-fix.toml";
+
+/// The operator's settings: `agent-fix.toml`, overridden by the environment.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub data: PathBuf,
+    pub listen: String,
+    pub database_url: Option<SecretString>,
+    /// The root of the REST API.
+    pub github_url: Url,
+    pub app_id: Option<u64>,
+    pub private_key_file: Option<PathBuf>,
+    pub webhook_secret: Option<SecretString>,
+    pub anthropic_api_key: Option<SecretString>,
+    pub openai_api_key: Option<SecretString>,
+    pub label: String,
+    pub agent: Option<PathBuf>,
+    pub judge: Option<PathBuf>,
+    /// How many attempts one process runs at once.
+    pub attempts_at_once: NonZeroUsize,
+    pub usd_per_fix: Usd,
+    pub usd_per_day: Usd,
+    /// How long a silent worker keeps its job.
+    pub lease_seconds: NonZeroU32,
+    /// How long CI must stay finished and unchanged before its result is believed.
+    pub ci_settle_seconds: u32,
+    /// How long to wait for a first check to appear.
+    pub ci_start_seconds: u32,
+    pub ci_deadline_seconds: u32,
+    pub sandbox: SandboxKind,
+    #[serde(rename = "sandboxes")]
+    pub sandbox_settings: SandboxSettings,
+    #[serde(skip)]
+    file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxKind {
+    Bubblewrap,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    /// The user and group id that sandboxes run as when agent-fix is started as root.
+    pub user_id: NonZeroU32,
+    /// Further host folders to show, read-only.
+    pub toolchains: Vec<PathBuf>,
+    /// Further `host` or `host:port` entries that set-up may reach, even at a private address.
+    pub allow_hosts: Vec<String>,
+    /// Variables for every sandbox. Sandboxed code reads them, so they must hold no secret.
+    pub env: BTreeMap<String, String>,
+}
+
+impl Default for SandboxSettings {
+    fn default() -> Self {
+        let nobody = const { NonZeroU32::new(65534).unwrap() };
+        Self { user_id: nobody, toolchains: vec![], allow_hosts: vec![], env: BTreeMap::new() }
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let data_home = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let data_home = data_home.or_else(|| Some(env::home_dir()?.join(".local/share"))).unwrap_or_default();
+        Self {
+            data: data_home.join("agent-fix"),
+            listen: "127.0.0.1:3000".into(),
+            database_url: None,
+            github_url: Url::parse("https://api.github.com").expect("a valid URL"),
+            app_id: None,
+            private_key_file: None,
+            webhook_secret: None,
+            anthropic_api_key: None,
+            openai_api_key: None,
+            label: "agent-fix".into(),
+            agent: None,
+            judge: None,
+            attempts_at_once: const { NonZeroUsize::new(2).unwrap() },
+            usd_per_fix: 5.0.into(),
+            usd_per_day: 50.0.into(),
+            lease_seconds: const { NonZeroU32::new(15).unwrap() },
+            ci_settle_seconds: 20,
+            ci_start_seconds: 300,
+            ci_deadline_seconds: 7200,
+            sandbox: SandboxKind::Bubblewrap,
+            sandbox_settings: SandboxSettings::default(),
+            file: None,
+        }
+    }
+}
+
+impl Settings {
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        let file = file.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()));
+        let mut settings = file.map(Self::read).transpose()?.unwrap_or_default();
+        settings.override_from_environment()?;
+        Ok(settings)
+    }
+
+    fn read(file: &Path) -> Result<Self> {
+        let mut settings: Self = super::parse(&text::read(file, "settings file")?, &file.display().to_string())?;
+        let Self { data, private_key_file, agent, judge, sandbox_settings, .. } = &mut settings;
+        let paths = [Some(data), private_key_file.as_mut(), agent.as_mut(), judge.as_mut()].into_iter().flatten();
+        for path in paths.chain(&mut sandbox_settings.toolchains) {
+            *path = match (path.strip_prefix("~"), env::home_dir()) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => file.with_file_name("").join(&path),
+            };
+        }
+        Ok(Self { file: Some(file.into()), ..settings })
+    }
+
+    fn override_from_environment(&mut self) -> Result<()> {
+        fn set<V: FromStr<Err: std::fmt::Display>, T>(name: &str, field: &mut T, wrap: fn(V) -> T) -> Result<()> {
+            if let Some(value) = env::var(name).ok().filter(|value| !value.trim().is_empty()) {
+                *field = wrap(value.trim().parse().map_err(|error| anyhow!("correct {name}: {error}"))?);
+            }
+            Ok(())
+        }
+        use std::convert::identity;
+        let secret = |value: String| Some(value.into());
+        set("AGENT_FIX_DATA", &mut self.data, identity)?;
+        set("AGENT_FIX_LISTEN", &mut self.listen, identity)?;
+        set("AGENT_FIX_DATABASE_URL", &mut self.database_url, secret)?;
+        set("AGENT_FIX_GITHUB_URL", &mut self.github_url, identity)?;
+        set("AGENT_FIX_APP_ID", &mut self.app_id, Some)?;
+        set("AGENT_FIX_PRIVATE_KEY_FILE", &mut self.private_key_file, Some)?;
+        set("AGENT_FIX_WEBHOOK_SECRET", &mut self.webhook_secret, secret)?;
+        set("ANTHROPIC_API_KEY", &mut self.anthropic_api_key, secret)?;
+        set("OPENAI_API_KEY", &mut self.openai_api_key, secret)?;
+        set("AGENT_FIX_LABEL", &mut self.label, identity)?;
+        set("AGENT_FIX_AGENT", &mut self.agent, Some)?;
+        set("AGENT_FIX_JUDGE", &mut self.judge, Some)?;
+        set("AGENT_FIX_ATTEMPTS_AT_ONCE", &mut self.attempts_at_once, identity)?;
+        set::<f64, _>("AGENT_FIX_USD_PER_FIX", &mut self.usd_per_fix, Usd::from)?;
+        set::<f64, _>("AGENT_FIX_USD_PER_DAY", &mut self.usd_per_day, Usd::from)?;
+        set("AGENT_FIX_LEASE_SECONDS", &mut self.lease_seconds, identity)?;
+        set("AGENT_FIX_CI_SETTLE_SECONDS", &mut self.ci_settle_seconds, identity)?;
+        set("AGENT_FIX_CI_START_SECONDS", &mut self.ci_start_seconds, identity)?;
+        set("AGENT_FIX_CI_DEADLINE_SECONDS", &mut self.ci_deadline_seconds, identity)?;
+        set("AGENT_FIX_SANDBOX", &mut self.sandbox, identity)
+    }
+
+    /// The data folder, created so that only its owner can enter it.
+    pub fn data_folder(&self) -> Result<PathBuf> {
+        let create = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.data);
+        create.and_then(|()| self.data.canonicalize()).with_context(|| {
+            format!("cannot use the data folder {}; set AGENT_FIX_DATA to a folder you can write", self.data.display())
+        })
+    }
+
+    /// Paths that no sandbox may see, even when they lie inside a toolchain.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let paths = [Some(self.data.clone()), self.private_key_file.clone(), self.file.clone(), env::home_dir()];
+        paths.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    pub fn model_key(&self, api: Api) -> Option<&SecretString> {
+        match api {
+            Api::Anthropic => self.anthropic_api_key.as_ref(),
+            Api::OpenaiResponses | Api::OpenaiChat => self.openai_api_key.as_ref(),
+        }
+    }
+
+    /// The named agent, or else a default for whichever provider has a key.
+    pub fn load_agent(&self) -> Result<AgentFile> {
+        match self {
+            Self { agent: Some(file), .. } => AgentFile::load(file),
+            Self { anthropic_api_key: Some(_), .. } => Ok(AgentFile::hosted(Api::Anthropic, "claude-sonnet-5-6")),
+            Self { openai_api_key: Some(_), .. } => Ok(AgentFile::hosted(Api::OpenaiResponses, "gpt-6.2-sol")),
+            _ => bail!(Trouble::lasting(
+                "no model is configured; set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name an agent file"
+            )),
+        }
+    }
+
+    pub fn load_judge(&self) -> Result<AgentFile> {
+        self.judge.as_deref().map_or_else(|| self.load_agent(), AgentFile::load)
+    }
+}
+
+impl FromStr for SandboxKind {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name.to_lowercase().as_str() {
+            "bubblewrap" => Ok(Self::Bubblewrap),
+            _ => Err(format!("this release has no `{name}` sandbox, only `bubblewrap`")),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! A stand-in for GitHub: stateful, over HTTP, with real git. It checks credentials, signs its webhooks, runs CI,
+//! and refuses what GitHub refuses. Its answers hold only some of the fields that GitHub's do.
+
+mod auth;
+mod ci;
+mod git_http;
+mod people;
+mod rest;
+mod world;
+
+pub use people::MergeMethod;
+pub use world::{Exchange, Project, PullRequest, World};
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, OnceLock},
+};
+
+use anyhow::Result;
+use axum::{extract::DefaultBodyLimit, middleware};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use self::auth::AppKey;
+use super::{Local, Tripwire};
+use crate::{base::random_id, github::webhook::Secret, sandbox::Backend};
+
+pub const APP_ID: u64 = 1;
+pub const INSTALLATION: i64 = 7;
+const APP_SLUG: &str = "agent-fix";
+const APP_LOGIN: &str = "agent-fix[bot]";
+
+pub struct StandIn {
+    pub webhook_secret: String,
+    pub tripwire: Tripwire,
+    hub: Arc<Hub>,
+    server: Local,
+}
+
+/// What the stand-in's request handlers share.
+struct Hub {
+    url: OnceLock<String>,
+    folder: TempDir,
+    key: AppKey,
+    secret: Secret,
+    http: reqwest::Client,
+    /// CI runs the agent's code, so it runs in a sandbox too.
+    ci_runner: Arc<dyn Backend>,
+    world: Mutex<World>,
+}
+
+impl StandIn {
+    pub async fn start(ci_runner: Arc<dyn Backend>) -> Result<Self> {
+        let (webhook_secret, tripwire) = (random_id(), Tripwire::default());
+        let hub = Arc::new(Hub {
+            url: OnceLock::new(),
+            folder: tempfile::Builder::new().prefix("agent-fix-github-").tempdir()?,
+            key: AppKey::generate()?,
+            secret: Secret::new(&webhook_secret),
+            http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?,
+            ci_runner,
+            world: Mutex::new(World::new()),
+        });
+        let router =
+            rest::routes(&hub).merge(git_http::routes()).with_state(hub.clone()).layer(DefaultBodyLimit::disable());
+        let router = router.layer(middleware::from_fn_with_state(tripwire.clone(), Tripwire::watch));
+        let server = Local::serve(router).await?;
+        hub.url.get_or_init(|| server.url.clone());
+        Ok(Self { webhook_secret, tripwire, server, hub })
+    }
+
+    pub fn url(&self) -> &str {
+        &self.server.url
+    }
+
+    pub fn private_key(&self) -> &str {
+        &self.hub.key.private_pem
+    }
+
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.hub.world()
+    }
+}
+
+impl Hub {
+    fn world(&self) -> MutexGuard<'_, World> {
+        self.world.lock().expect("no holder panics")
+    }
+
+    fn url(&self) -> &str {
+        self.url.get().expect("set before the first request")
+    }
+
+    fn git_dir(&self, repository: &str) -> PathBuf {
+        self.folder.path().join(format!("{repository}.git"))
+    }
+
+    /// Sends a signed webhook once. As on GitHub, one that fails is simply lost.
+    async fn deliver(&self, event: &str, repository: &str, sender: &str, mut payload: Value) {
+        let url = {
+            let mut world = self.world();
+            payload["repository"] = world.projects[repository].json(self.url());
+            payload["installation"] = json!({ "id": INSTALLATION });
+            payload["sender"] = world::user(sender);
+            world.webhooks.push((event.into(), payload.clone()));
+            world.webhook_url.clone()
+        };
+        if let Some(url) = url {
+            let body = payload.to_string();
+            let request =
+                self.http.post(url).header("content-type", "application/json").header("x-github-event", event);
+            let request = request
+                .header("x-github-delivery", random_id())
+                .header("x-hub-signature-256", self.secret.sign(body.as_bytes()));
+            request.body(body).timeout(std::time::Duration::from_secs(10)).send().await.ok();
+        }
+    }
+}

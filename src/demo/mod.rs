@@ -1,0 +1,214 @@
+//! The whole loop on one machine: the real server, sandbox, git and tests, against a stand-in for GitHub and a
+//! recorded model. The tests and benchmarks use the same two.
+
+pub mod github;
+pub mod model;
+pub mod sample;
+mod tripwire;
+
+pub use tripwire::Tripwire;
+
+use std::{
+    fs,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+use askama::Template;
+use axum::Router;
+use serde::Serialize;
+use tempfile::TempDir;
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::info;
+
+use self::{
+    github::{MergeMethod, PullRequest, StandIn},
+    model::{RecordedModel, Recording},
+};
+use crate::{
+    attempt::{Outcome, Start},
+    bot::{Fix, Stage},
+    config::Settings,
+    judge::Review,
+    signals::Metrics,
+    store::{Signal, Store},
+    verify::Grade,
+    web::{self, Server},
+};
+
+/// Longer than any attempt that a person would sit through.
+const DEADLINE: Duration = Duration::from_secs(2 * 3600);
+
+/// An HTTP server on a free loopback port, which stops when dropped.
+struct Local {
+    url: String,
+    _task: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+impl Local {
+    async fn serve(router: Router) -> Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}", listener.local_addr()?);
+        Ok(Self { _task: AbortOnDropHandle::new(tokio::spawn(web::serve(listener, router))), url })
+    }
+}
+
+pub struct Demo {
+    url: String,
+    store: Store,
+    is_recorded: bool,
+    _server: AbortOnDropHandle<Result<()>>,
+    github: StandIn,
+    _model: RecordedModel,
+    folder: TempDir,
+}
+
+#[derive(Serialize, Template)]
+#[template(path = "terminal/demo.txt")]
+pub struct Story {
+    pub pull_request: Option<PullRequest>,
+    verdict: Grade,
+    ci: serde_json::Value,
+    review: Option<Review>,
+    signals: Vec<Signal>,
+    metrics: Metrics,
+    status_comment: String,
+    review_comment: String,
+    /// False when a real model played, and real money was spent.
+    recorded_model: bool,
+}
+
+impl Demo {
+    /// Takes nothing from `own` but its sandbox settings and, for a real `agent`, its model keys.
+    pub async fn start(own: &Settings, agent: Option<PathBuf>) -> Result<Self> {
+        // Not in /tmp, which in a container lies on an overlay and so cannot carry ours.
+        let folder = tempfile::Builder::new().prefix("demo-").tempdir_in(own.data_folder()?)?;
+        let mut settings = Settings::default();
+        (settings.data, settings.sandbox, settings.sandbox_settings) =
+            (folder.path().into(), own.sandbox, own.sandbox_settings.clone());
+        let github = StandIn::start(crate::sandbox::backend(&settings)?).await?;
+        let model = RecordedModel::start(Recording::sample()).await?;
+
+        let (key_file, recorded_agent) = (folder.path().join("key.pem"), folder.path().join("agent.toml"));
+        fs::write(&key_file, github.private_key())?;
+        fs::write(&recorded_agent, model.agent_file("anthropic"))?;
+        let is_recorded = agent.is_none();
+        if !is_recorded {
+            (settings.anthropic_api_key, settings.openai_api_key) =
+                (own.anthropic_api_key.clone(), own.openai_api_key.clone());
+        }
+        (settings.agent, settings.listen, settings.ci_settle_seconds) =
+            (agent.or(Some(recorded_agent)), "127.0.0.1:0".into(), 0);
+        (settings.github_url, settings.webhook_secret) =
+            (github.url().parse()?, Some(github.webhook_secret.clone().into()));
+        (settings.app_id, settings.private_key_file) = (Some(github::APP_ID), Some(key_file));
+
+        let store = Store::open(&settings).await?;
+        let server = Server::bind(settings).await?;
+        let url = format!("http://{}", server.listener.local_addr()?);
+        github.world().webhook_url = Some(format!("{url}/webhook"));
+        Ok(Self {
+            url,
+            store,
+            is_recorded,
+            _server: AbortOnDropHandle::new(tokio::spawn(server.run())),
+            github,
+            _model: model,
+            folder,
+        })
+    }
+
+    pub async fn play(&self) -> Result<Story> {
+        let (github, (title, body)) = (&self.github, sample::issue());
+        info!("The server, the sandbox, git and the tests are real. GitHub is a local stand-in.");
+        match self.is_recorded {
+            true => info!(
+                "The model is a recording, so nothing is spent: its costs are estimates at a hosted model's prices.\n"
+            ),
+            false => info!("The model is real, and is billed as usual.\n"),
+        }
+        github.create_repository(sample::NAME, "main", sample::FILES).await?;
+        let issue = github.open_issue(sample::NAME, title, body).await;
+        info!("▶ label: a maintainer adds `agent-fix` to {}#{issue}, \"{title}\"", sample::NAME);
+        info!("▶ attempt: the agent works in a sandbox, then its patch is checked in fresh ones");
+        github.label(sample::NAME, issue, "agent-fix", "maintainer").await;
+
+        let fix = self.wait(|fix| fix.stage != Stage::Attempting).await?;
+        let attempt = self.store.attempt::<Start, Outcome>(&fix.key).await?.and_then(|attempt| attempt.ended);
+        let verdict = attempt.map(|(outcome, _)| outcome.verdict).unwrap_or_default();
+        info!("▶ verdict: {} {}", verdict.verdict, verdict.fail_to_pass.join(", "));
+        let mut fix = self.wait(|fix| fix.stage != Stage::Publishing).await?;
+        if let Some(number) = fix.proposal.as_ref().map(|proposal| proposal.number) {
+            fix = self.follow(number).await?;
+        }
+        self.until_idle().await?;
+        if let Some(trouble) = fix.trouble {
+            return Err(trouble.into());
+        }
+
+        let (signals, metrics) = (self.store.signals().await?, Metrics::load(&self.store).await?);
+        info!("▶ metrics: below, after what the bot wrote on GitHub\n");
+        let mut world = github.world();
+        let project = world.project(sample::NAME);
+        let pull_request = project.pulls.values().next().cloned();
+        let text = |post: Option<&serde_json::Value>| Some(post?["body"].as_str()?.split_once('\n')?.1.to_owned());
+        Ok(Story {
+            status_comment: text(project.comments.first().map(|(_, comment)| comment))
+                .context("the bot wrote no comment")?,
+            review_comment: text(pull_request.as_ref().and_then(|pull| pull.reviews.first())).unwrap_or_default(),
+            pull_request,
+            verdict: verdict.verdict,
+            ci: serde_json::to_value(fix.ci)?,
+            review: fix.review,
+            signals: signals.into_iter().map(|(_, signal)| signal).collect(),
+            metrics,
+            recorded_model: self.is_recorded,
+        })
+    }
+
+    /// From the pull request's opening to its revert.
+    async fn follow(&self, number: i64) -> Result<Fix> {
+        info!("▶ pull request: #{number} is open");
+        let fix = self.wait(|fix| fix.stage != Stage::AwaitingCi).await?;
+        info!("▶ CI: the repository's own workflow ended {}", serde_json::to_string(&fix.ci)?);
+        let fix = self.wait(|fix| fix.stage == Stage::Open).await?;
+        info!("▶ review: {}", fix.review.map_or("none".into(), |review| review.status.to_string()));
+        let commit = self.github.merge(sample::NAME, number, MergeMethod::Squash).await?;
+        self.wait(|fix| fix.stage == Stage::Merged).await?;
+        info!("▶ merge: a maintainer merges it as {}, and that is recorded", &commit[..7]);
+        let revert = self.github.revert(sample::NAME, &commit).await?;
+        let fix = self.wait(|fix| fix.stage == Stage::Reverted).await?;
+        info!("▶ revert: a maintainer undoes it in {}, and that is recorded too", &revert[..7]);
+        Ok(fix)
+    }
+
+    pub async fn linger(&self) {
+        let data = self.folder.path().display();
+        info!("\nThe server is still running at {}. In another terminal, try:", self.url);
+        info!("  AGENT_FIX_DATA={data} {} deliveries", std::env::args().next().unwrap_or_default());
+        info!("Press Ctrl-C to stop it and remove its files.");
+        std::future::pending().await
+    }
+
+    async fn wait(&self, reached: impl Fn(&Fix) -> bool) -> Result<Fix> {
+        poll(async || Ok(self.store.fix::<Fix>(1).await.ok().filter(&reached))).await
+    }
+
+    /// Until the status comment has had its last update.
+    async fn until_idle(&self) -> Result<()> {
+        poll(async || Ok((!self.store.has_due_jobs().await?).then_some(()))).await
+    }
+}
+
+async fn poll<T>(look: impl AsyncFn() -> Result<Option<T>>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = look().await? {
+            return Ok(found);
+        }
+        ensure!(started.elapsed() < DEADLINE, "the demo made no progress; the lines above say why");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}

@@ -1,0 +1,13 @@
+#!/bin/sh -e
+# Runs after set-up, so that nothing that set-up did can end up in a patch. Standard input lists what to ignore.
+own=$HOME/.agent-fix/git
+git reset --quiet --hard "$1"
+{
+    cat
+    for output in build dist target out coverage; do
+        [ -n "$(git ls-files -- "$output" | head -n 1)" ] || echo "/$output/"
+    done
+    git -c core.quotePath=false ls-files --others --directory --exclude-standard | sed 's/[][*?\\]/\\&/g; s,^,/,'
+} >"$own/info/exclude"
+cp "$own/info/exclude" .git/info/exclude
+cp -p .git/index "$own/index"

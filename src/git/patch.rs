@@ -1,0 +1,183 @@
+//! Patches as commits: applying one, listing what it changes, and keeping only part of it.
+
+use std::{borrow::Cow, ops::Range};
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use tokio::process::Command;
+
+use super::{Repo, ask, run};
+use crate::base::{random_id, text};
+
+const UPDATE_INDEX: &[&str] = &["update-index", "-z", "--index-info"];
+
+/// A patch that has been applied to its base.
+pub struct Patch {
+    pub base: String,
+    /// The base with the patch applied; the base itself when nothing changes.
+    pub commit: String,
+    pub changes: Vec<Change>,
+}
+
+/// One changed path. A rename is a deletion and an addition.
+#[derive(Clone, Debug, Default)]
+pub struct Change {
+    pub path: String,
+    pub is_new: bool,
+    /// Each with its line number in the patched file.
+    pub added: Vec<(usize, String)>,
+    /// Each with its line number in the base's file.
+    pub removed: Vec<(usize, String)>,
+    /// The added lines that stand where others were removed.
+    replacements: Vec<Range<usize>>,
+    /// The patched file's mode and object; zeros when it is deleted.
+    mode: String,
+    object: String,
+    /// Exact even when the name is not UTF-8.
+    raw_path: Vec<u8>,
+}
+
+impl Change {
+    fn index_entry(&self, object: &str) -> Vec<u8> {
+        [format!("{} {object}\t", self.mode).as_bytes(), &self.raw_path, b"\0"].concat()
+    }
+
+    /// Whether the added line with this number takes the place of a removed one.
+    pub fn replaces(&self, number: usize) -> bool {
+        let after = self.replacements.partition_point(|lines| lines.end <= number);
+        self.replacements.get(after).is_some_and(|lines| lines.contains(&number))
+    }
+
+    #[cfg(test)]
+    pub fn of(path: &str, removed: &[&str], added: &[&str]) -> Self {
+        let numbered = |lines: &[&str]| (1..).zip(lines.iter().map(|line| line.to_string())).collect();
+        Self { path: path.into(), added: numbered(added), removed: numbered(removed), ..Self::default() }
+    }
+}
+
+impl Repo {
+    pub async fn apply(&self, base: &str, diff: &[u8]) -> Result<Patch> {
+        let mut patch = Patch { base: base.into(), commit: base.into(), changes: vec![] };
+        if !diff.trim_ascii().is_empty() {
+            let apply = ["apply", "--cached", "--whitespace=nowarn"];
+            patch.commit = self.commit_with(base, base, &apply, &as_git_wrote_it(diff)).await?;
+            patch.changes = self.changes(base, &patch.commit).await?;
+        }
+        Ok(patch)
+    }
+
+    /// The base with only the chosen changes.
+    pub async fn part_of(&self, patch: &Patch, keep: impl Fn(&Change) -> bool) -> Result<String> {
+        let kept: Vec<_> =
+            patch.changes.iter().filter(|change| keep(change)).map(|c| c.index_entry(&c.object)).collect();
+        match kept.len() {
+            0 => Ok(patch.base.clone()),
+            all if all == patch.changes.len() => Ok(patch.commit.clone()),
+            _ => self.commit_with(&patch.base, &patch.base, UPDATE_INDEX, &kept.concat()).await,
+        }
+    }
+
+    /// `commit` with the content of some of its files replaced, as a commit on the base.
+    pub async fn rewrite(&self, patch: &Patch, commit: &str, files: &[(&Change, Vec<u8>)]) -> Result<String> {
+        if files.is_empty() {
+            return Ok(commit.into());
+        }
+        let mut entries = vec![];
+        for (change, content) in files {
+            let object = ask(self.git().args(["hash-object", "-w", "--stdin"]), content).await?;
+            entries.extend(change.index_entry(&object));
+        }
+        self.commit_with(&patch.base, commit, UPDATE_INDEX, &entries).await
+    }
+
+    /// The patch for reading, with `context` lines around each change.
+    pub async fn diff(&self, patch: &Patch, context: usize) -> Result<String> {
+        let arguments = ["diff-tree", "-p", "-M", &format!("-U{context}"), &patch.base, &patch.commit];
+        Ok(text::decode(&run(self.git().args(arguments), b"").await?).into_owned())
+    }
+
+    /// A commit of `tree` on `parent`. The same arguments always give the same commit.
+    pub async fn commit(&self, tree: &str, parent: &str, message: &str, by: &str, at: Timestamp) -> Result<String> {
+        let mut commit = self.git();
+        for role in ["AUTHOR", "COMMITTER"] {
+            commit.env(format!("GIT_{role}_NAME"), by);
+            commit.env(format!("GIT_{role}_EMAIL"), format!("{by}@users.noreply.github.com"));
+            commit.env(format!("GIT_{role}_DATE"), format!("@{} +0000", at.as_second()));
+        }
+        ask(commit.args(["commit-tree", "-p", parent, &format!("{tree}^{{tree}}")]), message).await
+    }
+
+    /// Runs a git command that edits an index of `start`, and commits the result on `base`.
+    async fn commit_with(&self, base: &str, start: &str, edit: &[&str], input: &[u8]) -> Result<String> {
+        let index = self.path().join(format!("index-{}", random_id()));
+        let on_index = |arguments: &[&str]| -> Command {
+            let mut git = self.git();
+            git.env("GIT_INDEX_FILE", &index).args(arguments);
+            git
+        };
+        run(&mut on_index(&["read-tree", start]), b"").await?;
+        run(&mut on_index(edit), input).await?;
+        let tree = ask(&mut on_index(&["write-tree"]), b"").await?;
+        self.commit(&tree, base, "Patch", "agent-fix", Timestamp::UNIX_EPOCH).await
+    }
+
+    async fn changes(&self, base: &str, commit: &str) -> Result<Vec<Change>> {
+        let arguments = ["diff-tree", "-r", "-z", "--raw", "-p", "-U0", "--no-renames", base, commit];
+        parse_changes(&run(self.git().args(arguments), b"").await?)
+    }
+}
+
+/// Undoes what editors do to a patch file: a byte-order mark, CRLF on every line, a lost final newline.
+fn as_git_wrote_it(diff: &[u8]) -> Cow<'_, [u8]> {
+    let mut diff = Cow::from(diff);
+    if encoding_rs::Encoding::for_bom(&diff).is_some() {
+        diff = text::decode(&diff).into_owned().into_bytes().into();
+    }
+    let lines = || diff.split_inclusive(|&byte| byte == b'\n');
+    // Git ends its own header lines with a bare LF, even in a patch for CRLF files.
+    if lines().find(|line| line.starts_with(b"--- ")).is_some_and(|line| line.ends_with(b"\r\n")) {
+        let restored = lines().flat_map(|line| line.strip_suffix(b"\r\n").map_or([line, b""], |line| [line, b"\n"]));
+        diff = restored.collect::<Vec<_>>().concat().into();
+    }
+    if !diff.ends_with(b"\n") {
+        diff.to_mut().push(b'\n');
+    }
+    diff
+}
+
+/// Reads `diff-tree -z --raw -p`: one record per path, an empty field, then the paths' diffs in the same order.
+fn parse_changes(mut output: &[u8]) -> Result<Vec<Change>> {
+    let (mut changes, mut owner_of_diff) = (vec![], vec![]);
+    while output.starts_with(b":") {
+        let [record, path, rest] = output.splitn(3, |&byte| byte == 0).collect::<Vec<_>>()[..] else {
+            bail!("git cut a change short")
+        };
+        let [_, mode, _, object, status] = str::from_utf8(record)?.split(' ').collect::<Vec<_>>()[..] else {
+            bail!("git described a change in an unknown way")
+        };
+        // A file that becomes a link, or the reverse, is printed as a deletion and an addition.
+        owner_of_diff.extend(std::iter::repeat_n(changes.len(), if status == "T" { 2 } else { 1 }));
+        let (mode, object, raw_path) = (mode.into(), object.into(), path.to_vec());
+        let path = String::from_utf8_lossy(path).into_owned();
+        changes.push(Change { path, is_new: status == "A", mode, object, raw_path, ..Change::default() });
+        output = rest;
+    }
+
+    let diffs = String::from_utf8_lossy(output).replacen('\0', "\n", 1);
+    for (diff, owner) in diffs.split("\ndiff --git ").skip(1).zip(owner_of_diff) {
+        let change = &mut changes[owner];
+        for hunk in diff.split("\n@@ -").skip(1) {
+            let mut lines = hunk.lines();
+            let header = lines.next().and_then(|header| header.split_once(" +")).context("a hunk has no header")?;
+            let start = |range: &str| range.split([',', ' ']).next().unwrap_or_default().parse::<usize>();
+            let side = |sign| lines.clone().filter_map(move |line| line.strip_prefix(sign)).map(String::from);
+            change.removed.extend((start(header.0)?..).zip(side('-')));
+            let first = start(header.1)?;
+            change.added.extend((first..).zip(side('+')));
+            if side('-').next().is_some() {
+                change.replacements.push(first..first + side('+').count());
+            }
+        }
+    }
+    Ok(changes)
+}

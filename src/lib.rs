@@ -1,0 +1,19 @@
+//! agent-fix as a library, for its own binary, tests and benchmarks. `docs/architecture.md` is the map.
+
+pub mod agent;
+pub mod attempt;
+pub mod base;
+pub mod bot;
+pub mod cli;
+pub mod config;
+pub mod demo;
+pub mod environment;
+pub mod git;
+pub mod github;
+pub mod judge;
+pub mod model;
+pub mod sandbox;
+pub mod signals;
+pub mod store;
+pub mod verify;
+pub mod web;

@@ -1,0 +1,101 @@
+//! Why a model call failed, sorted by what to do about it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reqwest::{StatusCode, header::HeaderMap};
+use serde_json::Value;
+
+use super::string;
+use crate::base::text;
+
+const TOO_LONG: &[&str] = &[
+    "prompt is too long",
+    "context_length_exceeded",
+    "context length",
+    "context window",
+    "context size",
+    "request_too_large",
+];
+const NO_CREDIT: &[&str] = &["insufficient_quota", "spend_limit_reached", "billing_error", "credit balance"];
+
+#[derive(Debug, PartialEq)]
+pub enum Failure {
+    /// No connection was made, so nothing is billed.
+    Unreachable(String),
+    /// The provider asks for another try, perhaps after a stated time.
+    Busy(String, Option<Duration>),
+    /// The reply began and did not end. It may be billed.
+    Cut,
+    /// The reply began and then reported an error. It may be billed.
+    Broken(String),
+    ContextFull,
+    WrongKey,
+    NoCredit,
+    NotFound,
+    Refused(String),
+}
+
+impl Failure {
+    pub fn of_response(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
+        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+        let said = serde_json::from_str(body).map_or_else(|_| text::headline(body, 200), |body| message(&body));
+        let said = format!("{}: {said}", status.as_u16());
+        match (status.as_u16(), header("x-should-retry"), Self::by_wording(body)) {
+            (401 | 403, ..) => Self::WrongKey,
+            (402, ..) | (_, _, Some(Self::NoCredit)) => Self::NoCredit,
+            (413, ..) | (400 | 422 | 500, _, Some(Self::ContextFull)) => Self::ContextFull,
+            (404 | 405, ..) => Self::NotFound,
+            (_, Some("false"), _) => Self::Refused(said),
+            (408 | 409 | 429 | 500.., ..) | (_, Some("true"), _) => {
+                Self::Busy(said, retry_after(header("retry-after-ms"), header("retry-after"), Timestamp::now()))
+            }
+            _ => Self::Refused(said),
+        }
+    }
+
+    pub fn in_stream(event: &Value) -> Self {
+        Self::by_wording(&event.to_string()).unwrap_or_else(|| Self::Broken(message(event)))
+    }
+
+    fn by_wording(body: &str) -> Option<Self> {
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| body.contains(phrase));
+        says(NO_CREDIT).then_some(Self::NoCredit).or(says(TOO_LONG).then_some(Self::ContextFull))
+    }
+}
+
+fn message(body: &Value) -> String {
+    let body = body.get(0).unwrap_or(body);
+    let places = [&body["error"]["message"], &body["message"], &body["error"]];
+    text::headline(places.into_iter().map(string).find(|text| !text.is_empty()).unwrap_or("no reason given"), 300)
+}
+
+fn retry_after(milliseconds: Option<&str>, seconds_or_date: Option<&str>, now: Timestamp) -> Option<Duration> {
+    let number = |text: Option<&str>| text?.trim().parse::<f64>().ok();
+    let date =
+        || Some(jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(seconds_or_date?).ok()?.duration_since(now));
+    let seconds =
+        number(milliseconds).map(|ms| ms / 1e3).or(number(seconds_or_date)).or_else(|| Some(date()?.as_secs_f64()));
+    Duration::try_from_secs_f64(seconds?.clamp(0.0, 86_400.0)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_read_in_all_three_spellings() {
+        let now = "2027-01-02T10:00:00Z".parse().unwrap();
+        assert_eq!(retry_after(Some("250"), Some("9"), now), Some(Duration::from_millis(250)));
+        assert_eq!(retry_after(None, Some("9"), now), Some(Duration::from_secs(9)));
+        assert_eq!(retry_after(None, Some("Sat, 02 Jan 2027 10:00:30 GMT"), now), Some(Duration::from_secs(30)));
+        assert_eq!(retry_after(None, Some("soon"), now), None);
+    }
+
+    #[test]
+    fn a_spent_quota_is_not_a_rate_limit() {
+        let failure = |body| Failure::of_response(StatusCode::TOO_MANY_REQUESTS, &HeaderMap::new(), body);
+        assert_eq!(failure(r#"{"error":{"code":"insufficient_quota"}}"#), Failure::NoCredit);
+        assert_eq!(failure(r#"[{"error":{"message":"slow down"}}]"#), Failure::Busy("429: slow down".into(), None));
+    }
+}

@@ -1,0 +1,155 @@
+//! Isolated places to run untrusted commands: no network, no credentials, no view of the host.
+
+pub mod bubblewrap;
+mod proxy;
+mod registries;
+pub mod runner;
+mod wire;
+
+pub use proxy::Proxy;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tokio::{io::AsyncRead, net::TcpListener};
+
+use crate::{
+    base::text,
+    config::{SandboxKind, Settings},
+};
+
+/// Where the repository is checked out, and where every command starts.
+pub const WORKSPACE: &str = "/workspace";
+pub const HOME: &str = "/home/agent";
+
+pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
+    match settings.sandbox {
+        SandboxKind::Bubblewrap => Ok(Arc::new(bubblewrap::Bubblewrap::new(settings)?)),
+    }
+}
+
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// Changes when snapshots taken earlier may no longer work.
+    fn identity(&self) -> String;
+
+    /// Starts a sandbox on a private copy of a snapshot's files, or with an empty workspace and home.
+    async fn start(&self, from: Option<&Snapshot>) -> Result<Box<dyn Sandbox>>;
+
+    async fn find_snapshot(&self, name: &str) -> Result<Option<Snapshot>>;
+}
+
+/// Dropping a sandbox ends its processes and discards its files.
+#[async_trait]
+pub trait Sandbox: Send {
+    /// Runs a command to its end with `input` as its standard input. No process that it started outlives it.
+    ///
+    /// Files travel this way too, so that every path is resolved inside.
+    async fn run_with(&mut self, command: &Command, input: Input<'_>) -> Result<Output>;
+
+    async fn run(&mut self, command: &Command) -> Result<Output> {
+        self.run_with(command, &mut tokio::io::empty()).await
+    }
+
+    /// Opens a port on the sandbox's loopback whose connections arrive here.
+    async fn forward_port(&mut self) -> Result<TcpListener>;
+
+    /// Keeps the workspace and home of a sandbox that started empty.
+    async fn snapshot(self: Box<Self>, name: &str) -> Result<Snapshot>;
+}
+
+pub type Input<'a> = &'a mut (dyn AsyncRead + Send + Unpin);
+
+/// Saved files, which are not evicted while this value lives.
+pub struct Snapshot {
+    name: String,
+    _hold: Box<dyn Send + Sync>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Command {
+    arguments: Vec<String>,
+    /// From the workspace.
+    folder: String,
+    env: Vec<(String, String)>,
+    timeout: Duration,
+    output_limit: usize,
+}
+
+impl Command {
+    pub fn new(arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let arguments = arguments.into_iter().map(Into::into).collect();
+        Self {
+            arguments,
+            folder: String::new(),
+            env: vec![],
+            timeout: Duration::from_secs(600),
+            output_limit: 16 * 1024,
+        }
+    }
+
+    /// A script of ours. Values reach it as `$1`, `$2`, …, never as part of its text.
+    pub fn script(script: &str, values: &[&str]) -> Self {
+        Self::new(["sh", "-ec", script, "sh"].iter().chain(values).copied())
+    }
+
+    /// A command line as a person or model wrote it, with its errors among its output.
+    pub fn shell(line: &str) -> Self {
+        Self::new(["bash", "-c", &format!("exec 2>&1; {line}")])
+    }
+
+    pub fn envs(mut self, variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
+        self.env.extend(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    pub fn folder(self, folder: &str) -> Self {
+        Self { folder: folder.into(), ..self }
+    }
+
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// How many bytes to keep of each stream, half from the start and half from the end.
+    pub fn output_limit(self, output_limit: usize) -> Self {
+        Self { output_limit, ..self }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Exit {
+    /// As a shell reports it: 128 plus the signal's number when one ended the command.
+    Code(i32),
+    TimedOut,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub exit: Exit,
+    #[serde(with = "serde_bytes")]
+    pub stdout: Vec<u8>,
+    #[serde(with = "serde_bytes")]
+    pub stderr: Vec<u8>,
+    /// Whether the middle of `stdout` was left out.
+    pub clipped: bool,
+}
+
+impl Output {
+    pub fn succeeded(&self) -> bool {
+        self.exit == Exit::Code(0)
+    }
+
+    pub fn text(&self) -> String {
+        [&self.stdout, &self.stderr].map(|bytes| String::from_utf8_lossy(bytes)).concat()
+    }
+
+    /// For commands of ours, which are expected to work.
+    pub fn or_fail(self) -> Result<Self> {
+        anyhow::ensure!(self.succeeded(), "{} ({:?})", text::headline(&text::decode(&self.stderr), 500), self.exit);
+        Ok(self)
+    }
+}

@@ -1,0 +1,88 @@
+//! Webhook deliveries, written by group commit: all that arrive during one disk sync share the next.
+
+use anyhow::{Context, Result, ensure};
+use axum::body::Bytes;
+use serde::Serialize;
+use sqlx::AssertSqlSafe;
+use tokio::sync::{mpsc, oneshot};
+
+use super::{NewJob, Store, now, placeholders};
+
+const MAX_BATCH: usize = 128;
+
+pub struct Delivery {
+    pub id: String,
+    pub event: String,
+    pub payload: Bytes,
+    /// What the delivery asks for, if anything.
+    pub job: Option<NewJob>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DeliveryRow {
+    pub id: String,
+    pub event: String,
+    /// `ignored`, or the state of its job.
+    pub state: String,
+    pub received_at: jiff::Timestamp,
+    pub error: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Intake(mpsc::Sender<(Delivery, oneshot::Sender<bool>)>);
+
+impl Intake {
+    pub fn start(store: Store) -> Self {
+        let (sender, mut arrivals) = mpsc::channel::<(Delivery, oneshot::Sender<bool>)>(MAX_BATCH);
+        tokio::spawn(async move {
+            let mut waiting = vec![];
+            while arrivals.recv_many(&mut waiting, MAX_BATCH).await > 0 {
+                let (deliveries, replies): (Vec<_>, Vec<_>) = waiting.drain(..).unzip();
+                let written = store.insert_deliveries(deliveries).await;
+                let stored = written.inspect_err(|error| tracing::error!("cannot store deliveries: {error:#}")).is_ok();
+                for reply in replies {
+                    reply.send(stored).ok();
+                }
+            }
+        });
+        Self(sender)
+    }
+
+    /// Returns once the delivery and its job are on disk. Storing an id again changes nothing.
+    pub async fn store(&self, delivery: Delivery) -> Result<()> {
+        let (reply, stored) = oneshot::channel();
+        self.0.send((delivery, reply)).await.ok().context("intake has stopped")?;
+        ensure!(stored.await?, "the database did not take the delivery");
+        Ok(())
+    }
+}
+
+impl Store {
+    async fn insert_deliveries(&self, deliveries: Vec<Delivery>) -> Result<()> {
+        let rows = placeholders(deliveries.len(), 4);
+        let sql =
+            format!("INSERT INTO deliveries (id, event, received_at, payload) VALUES {rows} ON CONFLICT DO NOTHING");
+        let insert = deliveries.iter().fold(sqlx::query(AssertSqlSafe(sql)), |insert, delivery| {
+            insert.bind(&delivery.id).bind(&delivery.event).bind(now()).bind(&delivery.payload[..])
+        });
+        let mut transaction = self.begin().await?;
+        insert.execute(&mut *transaction.sql).await?;
+        let keyed = |Delivery { id, job, .. }| Some(NewJob { once_key: Some(format!("delivery {id}")), ..job? });
+        transaction.enqueue(deliveries.into_iter().filter_map(keyed).collect::<Vec<_>>()).await?;
+        transaction.commit().await
+    }
+
+    /// The newest deliveries first.
+    pub async fn deliveries(&self, limit: Option<u32>) -> Result<Vec<DeliveryRow>> {
+        let rows = sqlx::query_as(
+            "SELECT deliveries.id, event, COALESCE(state, 'ignored'), received_at, error
+            FROM deliveries LEFT JOIN jobs ON once_key = 'delivery ' || deliveries.id
+            ORDER BY number DESC LIMIT $1",
+        );
+        let rows = rows.bind(limit.map_or(i64::MAX, i64::from)).fetch_all(&self.reader).await?;
+        let row = |(id, event, state, at, error)| {
+            Ok(DeliveryRow { id, event, state, received_at: jiff::Timestamp::from_millisecond(at)?, error })
+        };
+        rows.into_iter().map(row).collect()
+    }
+}

@@ -1,0 +1,110 @@
+//! Fixes, and the signals that tell what became of them.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{Store, Transaction, now};
+
+/// A Fix as JSON, with the columns that it is looked up by.
+pub struct FixRow {
+    pub repository: i64,
+    pub issue: i64,
+    /// An issue has at most one active Fix.
+    pub active: bool,
+    pub stage: String,
+    pub pull: Option<i64>,
+    pub data: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SignalKind {
+    Merged,
+    Closed,
+    Revert,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Signal {
+    pub kind: SignalKind,
+    pub commit: String,
+    pub evidence: String,
+}
+
+impl Store {
+    pub async fn fix<T: DeserializeOwned>(&self, id: i64) -> Result<T> {
+        let data = sqlx::query_scalar("SELECT data FROM fixes WHERE id = $1").bind(id);
+        let data: String = data.fetch_one(&self.reader).await?;
+        Ok(serde_json::from_str(&data)?)
+    }
+
+    pub async fn has_active_fix(&self, repository: i64, issue: i64) -> Result<bool> {
+        let fix = sqlx::query("SELECT 1 FROM fixes WHERE repository = $1 AND issue = $2 AND active = 1");
+        Ok(fix.bind(repository).bind(issue).fetch_optional(&self.reader).await?.is_some())
+    }
+
+    pub async fn fix_of_pull(&self, repository: i64, pull: i64) -> Result<Option<i64>> {
+        let id = sqlx::query_scalar("SELECT id FROM fixes WHERE repository = $1 AND pull = $2");
+        Ok(id.bind(repository).bind(pull).fetch_optional(&self.reader).await?)
+    }
+
+    /// A repository's fixes at one stage, oldest first.
+    pub async fn fixes_at<T: DeserializeOwned>(&self, repository: i64, stage: &str) -> Result<Vec<(i64, T)>> {
+        let rows = sqlx::query_as("SELECT id, data FROM fixes WHERE repository = $1 AND stage = $2 ORDER BY id");
+        let rows: Vec<(i64, String)> = rows.bind(repository).bind(stage).fetch_all(&self.reader).await?;
+        rows.into_iter().map(|(id, data)| Ok((id, serde_json::from_str(&data)?))).collect()
+    }
+
+    /// How many fixes there are, and how many of them reached a pull request.
+    pub async fn fix_counts(&self) -> Result<(i64, i64)> {
+        Ok(sqlx::query_as("SELECT COUNT(*), COUNT(pull) FROM fixes").fetch_one(&self.reader).await?)
+    }
+
+    /// Every signal with its Fix, oldest first.
+    pub async fn signals(&self) -> Result<Vec<(i64, Signal)>> {
+        let rows = sqlx::query_as("SELECT fix, kind, commit_id, evidence FROM signals ORDER BY recorded_at, fix, kind");
+        let rows: Vec<(i64, String, String, String)> = rows.fetch_all(&self.reader).await?;
+        let signal = |(fix, kind, commit, evidence): (_, String, _, _)| {
+            Ok((fix, Signal { kind: serde_json::from_value(kind.into())?, commit, evidence }))
+        };
+        rows.into_iter().map(signal).collect()
+    }
+}
+
+impl Transaction {
+    /// Returns the new Fix's id, or nothing when the issue already has an active one.
+    pub async fn insert_fix(&mut self, fix: &FixRow) -> Result<Option<i64>> {
+        let insert = sqlx::query_scalar(
+            "INSERT INTO fixes (repository, issue, active, stage, data) VALUES ($1, $2, $3, $4, $5)
+            ON CONFLICT DO NOTHING RETURNING id",
+        );
+        let insert = insert.bind(fix.repository).bind(fix.issue).bind(i64::from(fix.active));
+        Ok(insert.bind(&fix.stage).bind(&fix.data).fetch_optional(&mut *self.sql).await?)
+    }
+
+    /// Reads a Fix and keeps others from changing it until this transaction ends.
+    pub async fn lock_fix<T: DeserializeOwned>(&mut self, id: i64) -> Result<T> {
+        let lock = sqlx::query_scalar("UPDATE fixes SET stage = stage WHERE id = $1 RETURNING data").bind(id);
+        let data: String = lock.fetch_one(&mut *self.sql).await?;
+        Ok(serde_json::from_str(&data)?)
+    }
+
+    pub async fn update_fix(&mut self, id: i64, fix: &FixRow) -> Result<()> {
+        let update = sqlx::query("UPDATE fixes SET active = $1, stage = $2, pull = $3, data = $4 WHERE id = $5");
+        let update = update.bind(i64::from(fix.active)).bind(&fix.stage).bind(fix.pull).bind(&fix.data).bind(id);
+        update.execute(&mut *self.sql).await?;
+        Ok(())
+    }
+
+    /// Safe to repeat.
+    pub async fn record_signal(&mut self, fix: i64, signal: &Signal) -> Result<()> {
+        let insert = sqlx::query(
+            "INSERT INTO signals (fix, kind, commit_id, evidence, recorded_at) VALUES ($1, $2, $3, $4, $5)
+            ON CONFLICT DO NOTHING",
+        );
+        let kind = serde_json::to_value(signal.kind)?;
+        let insert = insert.bind(fix).bind(kind.as_str()).bind(&signal.commit).bind(&signal.evidence).bind(now());
+        insert.execute(&mut *self.sql).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! Money is reserved before each model call and settled after it. A crash in between leaves the worst case
+//! counted, so a cap holds whatever happens.
+
+use std::ops::RangeInclusive;
+
+use anyhow::Result;
+
+use super::{Store, Transaction};
+use crate::base::Usd;
+
+/// A limit on what is spent under one name.
+#[derive(Clone, Debug)]
+pub struct Cap {
+    /// Absent for the daily cap, whose scope is the UTC day of each reservation.
+    scope: Option<String>,
+    pub limit: Usd,
+    /// How to speak of it, as in "today's budget".
+    pub title: &'static str,
+}
+
+impl Cap {
+    pub fn named(scope: String, limit: Usd, title: &'static str) -> Self {
+        Self { scope: Some(scope), limit, title }
+    }
+
+    pub fn daily(limit: Usd) -> Self {
+        Self { scope: None, limit, title: "today's budget" }
+    }
+}
+
+#[derive(Debug)]
+pub struct Reservation {
+    pub amount: Usd,
+    scopes: Vec<String>,
+}
+
+impl Store {
+    pub async fn spent(&self, scope: &str) -> Result<Usd> {
+        let spent = sqlx::query_scalar("SELECT micro_usd FROM spending WHERE scope = $1").bind(scope);
+        Ok(Usd { micros: spent.fetch_optional(&self.reader).await?.unwrap_or(0) })
+    }
+}
+
+impl Transaction {
+    /// Reserves as much of `wanted` as every cap allows, or returns the cap that cannot cover its least.
+    ///
+    /// Callers list caps from the narrowest to the widest, so that rows are always locked in one order.
+    pub async fn reserve(&mut self, caps: &[Cap], wanted: RangeInclusive<Usd>) -> Result<Result<Reservation, Cap>> {
+        let (least, most) = wanted.into_inner();
+        let mut reservation = Reservation { amount: most, scopes: vec![] };
+        for cap in caps {
+            let scope = cap.scope.clone().unwrap_or_else(|| jiff::Timestamp::now().strftime("day %F").to_string());
+            let spent_before = self.add_spending(&scope, reservation.amount).await? - reservation.amount;
+            reservation.scopes.push(scope);
+            let left = (cap.limit - spent_before).max(Usd::ZERO);
+            if left < least {
+                self.settle(&reservation, Usd::ZERO).await?;
+                return Ok(Err(cap.clone()));
+            }
+            if left < reservation.amount {
+                self.settle(&reservation, left).await?;
+                reservation.amount = left;
+            }
+        }
+        Ok(Ok(reservation))
+    }
+
+    pub async fn settle(&mut self, reservation: &Reservation, cost: Usd) -> Result<()> {
+        for scope in &reservation.scopes {
+            self.add_spending(scope, cost - reservation.amount).await?;
+        }
+        Ok(())
+    }
+
+    async fn add_spending(&mut self, scope: &str, amount: Usd) -> Result<Usd> {
+        let add = sqlx::query_scalar(
+            "INSERT INTO spending (scope, micro_usd) VALUES ($1, $2)
+            ON CONFLICT (scope) DO UPDATE SET micro_usd = spending.micro_usd + excluded.micro_usd RETURNING micro_usd",
+        );
+        Ok(Usd { micros: add.bind(scope).bind(amount.micros).fetch_one(&mut *self.sql).await? })
+    }
+}
