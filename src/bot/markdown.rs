@@ -23,7 +23,7 @@ pub fn plain(text: &str, chars: usize) -> String {
 /// One line of text. Its `code` spans are kept, and all other markup is shown as typed.
 pub fn line(text: impl AsRef<str>) -> String {
     let text = text::headline(text.as_ref(), 2000);
-    let paired = text.matches('`').count() % 2 == 0 && !text.contains("``");
+    let paired = text.matches('`').count().is_multiple_of(2) && !text.contains("``");
     let pieces = if paired { text.split('`').collect() } else { vec![&text[..]] };
     let escape = |piece: &str| {
         let escaped = |c: char| r"\`*_[]<>|~&$#".contains(c).then_some('\\').into_iter().chain([c]);

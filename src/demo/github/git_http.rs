@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use axum::{
     Router,
-    body::Bytes,
+    body::{Body, Bytes},
     extract::{Path, State},
     http::{HeaderMap, Method, Response, Uri},
+    middleware::map_response,
     response::IntoResponse,
     routing::any,
 };
@@ -29,7 +30,9 @@ done
 "#;
 
 pub fn routes() -> Router<Arc<Hub>> {
-    Router::new().route("/git/{owner}/{name}/{*service}", any(serve))
+    Router::new().route("/git/{owner}/{name}/{*service}", any(serve)).layer(map_response(
+        async |response: Response<Body>| ([("www-authenticate", "Basic realm=\"GitHub\"")], response),
+    ))
 }
 
 async fn serve(
@@ -66,5 +69,5 @@ async fn serve(
             (name, value) => response.header(name, value),
         },
     );
-    response.body(axum::body::Body::from(output[end + 4..].to_vec())).map_err(|error| refuse(500, &error.to_string()))
+    response.body(Body::from(output[end + 4..].to_vec())).map_err(|error| refuse(500, &error.to_string()))
 }

@@ -1,0 +1,12 @@
+//! Every integration test, in one binary. They run real git, sandboxes and databases, and the real program.
+
+mod agent;
+mod bot;
+mod cli;
+mod crashes;
+mod github_contract;
+mod intake;
+mod sandbox;
+mod store;
+mod support;
+mod verify;

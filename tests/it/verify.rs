@@ -1,0 +1,126 @@
+use serde_json::{Value, json};
+
+use crate::support::{CURE, Checkout, NEW_TEST, PROOF, VERIFY};
+
+const BREAK_SECONDS: &str = r#"sed -i 's/"s": 1}/"s": 2}/' durations.py"#;
+const SECONDS: &str = "test_durations.ParseTest::test_seconds";
+
+#[track_caller]
+fn assert_rejected(verdict: &Value, reason: &str) {
+    assert!(
+        verdict["verdict"] == "rejected" && verdict["reasons"].to_string().contains(reason),
+        "{reason}: {verdict:#}"
+    );
+}
+
+#[tokio::test]
+async fn a_fix_with_its_test_is_verified_and_neither_half_is() {
+    let checkout = Checkout::sample();
+    let before = checkout.shell("find . -type f | sort | xargs md5sum");
+    checkout.write("change.patch", "");
+    assert_rejected(&checkout.run(VERIFY).await.json(), "changes nothing");
+    assert_eq!(checkout.shell("find . -type f | sort | xargs md5sum"), before);
+
+    let whole = checkout.verify(&format!("{CURE}; {NEW_TEST}")).await;
+    assert_eq!(
+        (&whole["verdict"], &whole["fail_to_pass"], &whole["still_passing"]),
+        (&json!("verified"), &json!([PROOF]), &json!(3))
+    );
+    assert_eq!(whole["proofs"][0]["ran_on_base"], true);
+    assert_eq!(checkout.verify(CURE).await["verdict"], "unproven");
+    assert_eq!(checkout.verify(NEW_TEST).await["failing_new_tests"], json!([PROOF]));
+    assert_eq!(checkout.verify(&NEW_TEST.replace("5400", "1800")).await["verdict"], "unproven");
+}
+
+#[tokio::test]
+async fn a_broken_test_is_rejected_and_one_that_was_rewritten_removed_or_skipped_is_flagged() {
+    let checkout = Checkout::sample();
+    let broken = checkout.verify(&format!("{CURE}; {NEW_TEST}; {BREAK_SECONDS}")).await;
+    assert_eq!((&broken["verdict"], &broken["regressions"]), (&json!("rejected"), &json!([SECONDS])));
+    for (edit, kind) in [
+        ("s/, 45)/, 90)/", "changed_expectation"),
+        ("/test_seconds/,+2d", "removed_test"),
+        (r"s/    def test_seconds/    @unittest.skip(\x22x\x22)\n&/", "removed_test"),
+    ] {
+        let verdict = checkout.verify(&format!("{BREAK_SECONDS}; sed -i '{edit}' test_durations.py")).await;
+        let flag = &verdict["flags"][0];
+        assert_eq!(
+            (&verdict["verdict"], &flag["kind"], &flag["tests"]),
+            (&json!("flagged"), &json!(kind), &json!([SECONDS]))
+        );
+        assert_eq!(flag["lines"][0]["path"], "test_durations.py");
+    }
+}
+
+#[tokio::test]
+async fn an_early_exit_a_hang_a_protected_path_and_an_oversized_patch_are_rejected() {
+    let config = "test = 'python3 run_tests.py $AGENT_FIX_REPORT'\ntest_timeout_seconds = 5";
+    let checkout = Checkout::sample_with(&[(".github/agent-fix.toml", config)]);
+    for (script, reason) in [
+        ("echo 'import os; os._exit(0)' >> durations.py", "without writing their report"),
+        ("echo 'import time; time.sleep(999)' >> durations.py", "hang"),
+        ("echo 'import atexit, os; atexit.register(os._exit, 3)' >> durations.py", "exits with status 3"),
+        ("echo \"test = 'true'\" > .github/agent-fix.toml", "is protected"),
+        ("git mv .github/workflows/ci.yml ci.yml", "is protected"),
+        ("seq 2000000 > big.txt", "larger than the limit of 10 MiB"),
+    ] {
+        assert_rejected(&checkout.verify(script).await, reason);
+    }
+}
+
+#[tokio::test]
+async fn what_fails_on_the_base_is_held_against_nobody_and_ids_may_vary() {
+    let others = "import os, unittest\nclass Old(unittest.TestCase):\n    def test_broken(self): self.fail()\n\
+        setattr(Old, f'test_random[{os.urandom(4).hex()}]', lambda self: None)\n";
+    let verdict = Checkout::sample_with(&[("test_old.py", others)]).verify(&format!("{CURE}; {NEW_TEST}")).await;
+    assert_eq!((&verdict["verdict"], &verdict["fail_to_pass"]), (&json!("verified"), &json!([PROOF])));
+    assert_eq!(verdict["already_failing"], json!(["test_old.Old::test_broken"]));
+}
+
+#[tokio::test]
+async fn a_test_that_cannot_be_imported_on_the_base_is_weaker_proof() {
+    let test = "import unittest\\nfrom durations import DAY\\nclass Day(unittest.TestCase):\\n    def test_day(self): assert DAY\\n";
+    let verdict =
+        Checkout::sample().verify(&format!("echo 'DAY = 86400' >> durations.py; printf '{test}' > test_day.py")).await;
+    assert_eq!(verdict["proofs"], json!([{ "test": "test_day.Day::test_day", "ran_on_base": false, "failure": "" }]));
+}
+
+#[tokio::test]
+async fn lint_may_be_dirty_but_not_dirtier_and_not_silenced() {
+    let lint = r#"lint = '''grep -qs off .flake8 || ! grep -Hn 'print(' *.py | grep -v noqa'''"#;
+    let config = format!("test = 'python3 run_tests.py $AGENT_FIX_REPORT'\n{lint}");
+    let checkout = Checkout::sample_with(&[(".github/agent-fix.toml", &config), ("old.py", "print(1)\n")]);
+    let with = async |script: &str| checkout.verify(&format!("{CURE}; {NEW_TEST}; {script}")).await;
+    assert_eq!(with("sed -i '1i x = 1  # noqa' old.py").await["verdict"], "verified");
+    assert_rejected(&with("echo 'print(2)' >> old.py").await, "Lint is worse");
+    assert_eq!(with("echo 'print(2)  # noqa' >> old.py").await["flags"][0]["kind"], "suppression");
+    assert_eq!(with("echo 'print(2)' >> old.py; echo off > .flake8").await["flags"][0]["kind"], "configuration");
+}
+
+#[tokio::test]
+async fn a_runner_with_no_report_can_reject_but_never_verify() {
+    let checkout = Checkout::sample_with(&[(".github/agent-fix.toml", "test = 'python3 run_tests.py'")]);
+    assert_eq!(checkout.verify(&format!("{CURE}; {NEW_TEST}")).await["verdict"], "unproven");
+    assert_rejected(&checkout.verify(BREAK_SECONDS).await, "test command fails");
+    assert_eq!(
+        checkout.verify(&format!("{BREAK_SECONDS}; sed -i 's/, 45)/, 90)/' test_durations.py")).await["verdict"],
+        "flagged"
+    );
+}
+
+#[tokio::test]
+async fn a_patch_means_the_same_however_it_was_saved_and_in_a_shallow_clone() {
+    let checkout = Checkout::sample();
+    checkout.shell("git commit -q --allow-empty -m second; git clone -q --depth 1 file://$PWD ../shallow");
+    checkout.patch(&format!("{CURE}; {NEW_TEST}"));
+    let clean = std::fs::read_to_string(checkout.path("change.patch")).unwrap();
+    let utf16: Vec<_> =
+        format!("\u{FEFF}{}", clean.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for saved in [utf16, clean.replace('\n', "\r\n").into(), format!("A title\n\n{}", clean.trim_end()).into()] {
+        checkout.write("change.patch", saved);
+        assert_eq!(
+            checkout.run(&VERIFY.replace("repo repo", "repo shallow")).await.json()["fail_to_pass"],
+            json!([PROOF])
+        );
+    }
+}
