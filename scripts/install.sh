@@ -19,6 +19,9 @@ need curl curl
 case $goal in
 test)
     need npm npm
+    need go golang-go
+    need redis-server redis-server
+    /usr/bin/python3 -c "import pytest" 2>/dev/null || missing+=(python3-pytest)
     has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
     ;;
 lint)

@@ -1,6 +1,6 @@
 //! The one pipeline: Task → Attempt → Verdict. The bot and the command line both run exactly this.
 
-use std::{sync::Arc, time::Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -9,10 +9,9 @@ use crate::{
     agent::{Agent, AgentVersion, Assignment, Stop},
     base::{Usd, text},
     config::{RepositoryConfig, Settings},
-    environment::{Environment, Warm},
+    environment::{Environment, Host, Warm},
     git::Repo,
     model::{Model, Usage},
-    sandbox::Backend,
     store::{Cap, Store},
     verify::{self, Grade, MAX_PATCH_BYTES, Verdict, Verifier},
 };
@@ -48,17 +47,18 @@ pub struct Outcome {
 
 pub struct Pipeline {
     pub settings: Settings,
-    pub backend: Arc<dyn Backend>,
+    pub host: Host,
 }
 
 impl Pipeline {
     pub fn new(settings: Settings) -> Result<Self> {
-        Ok(Self { backend: crate::sandbox::backend(&settings)?, settings })
+        Ok(Self { host: Host::new(&settings)?, settings })
     }
 
     pub async fn prepare(&self, repo: &Repo, base: &str, config: Option<RepositoryConfig>) -> Result<Warm> {
-        let environment = Environment::resolve(repo, base, config).await?;
-        Warm::prepare(&self.backend, &self.settings.sandbox_settings, repo, base, environment).await
+        let mut tree = repo.tree(base).await?;
+        let environment = Environment::read(repo, &mut tree, config).await?;
+        Warm::prepare(&self.host, repo, base, tree, environment).await
     }
 
     /// Runs the attempt `id`, or goes on with it from its trace, and stores its outcome and patch.
@@ -68,7 +68,7 @@ impl Pipeline {
         let model = Model::new(&version.model, &self.settings)?;
         let warm = self.prepare(repo, base, config).await?;
         let verifier = Verifier::new(repo, &warm);
-        let (workspace, ()) = tokio::try_join!(warm.open(), verifier.check_base())?;
+        let (workspace, ()) = tokio::try_join!(warm.open(repo, base), verifier.check_base())?;
 
         store.start_attempt(id, start).await?;
         let own_cap = Cap::named(format!("attempt {id}"), version.limits.usd, "the attempt's budget");

@@ -5,6 +5,7 @@ CREATE TABLE deliveries (
     id TEXT NOT NULL UNIQUE,
     event TEXT NOT NULL,
     received_at BIGINT NOT NULL,
+    -- An LZ4 block, after its length in four little-endian bytes.
     payload BLOB NOT NULL
 );
 

@@ -10,8 +10,8 @@ use crate::{
     base::text,
     environment::Workspace,
     model::{ToolCall, ToolResult},
-    sandbox::{Command, Exit, Output, WORKSPACE},
-    verify::Role,
+    sandbox::{Exit, Output, WORKSPACE},
+    verify::{self, Role},
 };
 
 const MAX_OUTPUT_BYTES: usize = 16_000;
@@ -51,7 +51,7 @@ pub async fn run(workspace: &mut Workspace<'_>, call: &ToolCall, time_left: Dura
         Err(error) => Err(format!("That is not a valid call: {error}")),
         Ok(Tool::Bash { command, timeout_seconds }) => {
             let seconds = timeout_seconds.unwrap_or(DEFAULT_TIMEOUT_SECONDS).clamp(1, MAX_TIMEOUT_SECONDS);
-            let command = Command::shell(&command).timeout(Duration::from_secs(seconds).min(time_left));
+            let command = workspace.shell(&command).timeout(Duration::from_secs(seconds).min(time_left));
             describe(&workspace.sandbox.run(&command.output_limit(MAX_OUTPUT_BYTES)).await?)
         }
         Ok(Tool::View { path, start_line, end_line }) => read(workspace, &path)
@@ -70,25 +70,53 @@ fn parse(call: &ToolCall) -> serde_json::Result<Tool> {
 }
 
 fn describe(output: &Output) -> Reply {
-    let text = output.text();
-    match output.exit {
+    let strays = (output.strays > 0 && output.succeeded())
+        .then(|| format!("\n[{} ended]", text::count(output.strays, "background job")));
+    conclude(output.text() + &strays.unwrap_or_default(), output.exit)
+}
+
+fn conclude(text: String, exit: Exit) -> Reply {
+    match exit {
         Exit::Code(0) if text.trim().is_empty() => Ok("[no output]".into()),
         Exit::Code(0) => Ok(text),
-        Exit::Code(code) => Err(format!("{text}\n[exit status {code}]")),
-        Exit::TimedOut => Err(format!("{text}\n[timed out, and all its processes were ended]")),
+        _ => Err(format!("{text}\n[the command {exit}]")),
     }
 }
 
+/// Of several projects, those that the selection names, or else those that the changes so far can affect.
 async fn run_tests(workspace: &mut Workspace<'_>, selected: &str, time_left: Duration) -> Result<Reply> {
     let environment = &workspace.warm.environment;
+    let changed = match environment.projects.len() {
+        1 => String::new(),
+        _ => workspace
+            .sandbox
+            .run(&workspace.shell("git status --porcelain --no-renames -uall -z | cut -zc4-"))
+            .await?
+            .text(),
+    };
+    let paths = || selected.split_whitespace().chain(changed.split_terminator('\0').filter(|_| selected.is_empty()));
+    let mut affected = verify::affected(&environment.projects, paths());
+    if !selected.is_empty() && environment.projects.len() > 1 {
+        affected = environment.projects.iter().map(|project| paths().any(|path| project.contains(path))).collect();
+    }
     let mut passed = vec![];
-    for project in &environment.projects {
-        match describe(&workspace.test(project, selected, environment.test_timeout.min(time_left)).await?.output) {
+    for (project, _) in environment
+        .projects
+        .iter()
+        .zip(affected)
+        .filter(|(project, is)| project.test.is_some() && (*is || paths().next().is_none()))
+    {
+        let own =
+            selected.split_whitespace().map(|path| path.strip_prefix(&format!("{}/", project.folder)).unwrap_or(path));
+        let tests = workspace
+            .test(project, &own.collect::<Vec<_>>().join(" "), environment.test_timeout.min(time_left))
+            .await?;
+        match conclude(tests.output, tests.exit) {
             Ok(text) => passed.push(text),
             failed => return Ok(failed),
         }
     }
-    Ok(Ok(text::clip(&passed.join("\n"), MAX_OUTPUT_BYTES).into_owned()))
+    Ok(conclude(text::clip(&passed.join("\n"), MAX_OUTPUT_BYTES).into_owned(), Exit::Code(0)))
 }
 
 async fn read(workspace: &mut Workspace<'_>, path: &str) -> Result<Result<Vec<u8>, String>> {

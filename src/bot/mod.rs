@@ -32,7 +32,7 @@ impl Bot {
             tracing::warn!("{error:#}");
         }
         let pipeline = Pipeline::new(settings)?;
-        pipeline.backend.start(None).await?;
+        pipeline.host.backend.start(None).await?;
         Ok(Self { app, store, pipeline })
     }
 

@@ -14,7 +14,7 @@ use crate::{
     base::text,
     github::Issue,
     judge::{Review, ReviewStatus},
-    verify::{Flag, Grade},
+    verify::{Demand, Flag, Grade},
 };
 
 /// GitHub takes 65,535 bytes, and a marker is added.

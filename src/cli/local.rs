@@ -93,9 +93,7 @@ struct ReviewText<'a> {
 impl Checkout {
     async fn open(&self) -> Result<(Repo, String, Option<RepositoryConfig>)> {
         let (repo, base) = Repo::borrow(&self.repo, &self.base).await?;
-        let parse =
-            |file: &PathBuf| RepositoryConfig::parse(&text::read(file, "configuration")?, &file.display().to_string());
-        let config = self.config.as_ref().map(parse).transpose()?;
+        let config = self.config.as_deref().map(RepositoryConfig::load).transpose()?;
         if let (None, Ok(in_checkout)) = (&config, fs::read(self.repo.join(REPOSITORY_FILE)))
             && repo.read(&base, REPOSITORY_FILE).await? != Some(in_checkout)
         {

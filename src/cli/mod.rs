@@ -1,6 +1,7 @@
 //! The command line. Results go to stdout; progress and errors go to stderr.
 
 mod local;
+mod onboarding;
 mod output;
 mod records;
 
@@ -61,11 +62,22 @@ enum Command {
     Verify(local::Verify),
     /// Have a model review a patch against the rubric
     Judge(local::Judge),
+    /// Write the commands detected for this repository to .github/agent-fix.toml
+    Init {
+        /// Print the file instead
+        #[arg(long)]
+        print: bool,
+    },
+    /// Try the sandbox, and a local repository's set-up, tests and lint
+    Doctor(onboarding::Doctor),
     /// List stored webhook deliveries, newest first
     Deliveries {
         /// How many to list; 0 for all
         #[arg(long, default_value_t = 50, value_name = "N")]
         limit: u32,
+        /// Print this delivery's body instead
+        #[arg(long, value_name = "ID")]
+        payload: Option<String>,
     },
     /// Show what became of the pull requests
     Metrics,
@@ -82,7 +94,7 @@ pub fn main() -> ExitCode {
     // These two must run before any thread starts.
     let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [enter::ENTRY, plan] => enter::enter(plan).map(|()| Status::Good),
-        [runner::ENTRY] => runner::serve().map(|()| Status::Good),
+        [runner::ENTRY, limits] => runner::serve(limits).map(|()| Status::Good),
         _ => run(Cli::parse()),
     };
     let status = result.unwrap_or_else(|error| {
@@ -123,7 +135,10 @@ async fn dispatch(cli: Cli) -> Result<Status> {
         Command::Fix(fix) => fix.run(settings, output).await,
         Command::Verify(verify) => verify.run(settings, output).await,
         Command::Judge(judge) => judge.run(settings, output).await,
-        Command::Deliveries { limit } => records::deliveries(&Store::open(&settings).await?, limit, output).await,
+        Command::Deliveries { payload: Some(id), .. } => records::payload(&Store::open(&settings).await?, &id).await,
+        Command::Deliveries { limit, .. } => records::deliveries(&Store::open(&settings).await?, limit, output).await,
+        Command::Init { print } => onboarding::init(print).await,
+        Command::Doctor(doctor) => doctor.run(settings, output).await,
         Command::Metrics => records::metrics(&Store::open(&settings).await?, output).await,
         Command::Trace { attempt } => records::trace(&Store::open(&settings).await?, &attempt, output).await,
     }

@@ -2,10 +2,10 @@
 
 use std::fmt::{self, Display};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use askama::Template;
 
-use super::output::{Output, Status};
+use super::output::{self, Output, Status};
 use crate::{agent::Entry, base::text, signals::Metrics, store::Store};
 
 pub async fn deliveries(store: &Store, limit: u32, output: Output) -> Result<Status> {
@@ -21,6 +21,12 @@ pub async fn deliveries(store: &Store, limit: u32, output: Output) -> Result<Sta
         })
     });
     output.show(&deliveries, &table, Status::Good)
+}
+
+pub async fn payload(store: &Store, id: &str) -> Result<Status> {
+    let payload = store.delivery_payload(id).await?;
+    let payload = payload.with_context(|| format!("there is no delivery `{id}`; `agent-fix deliveries` lists them"))?;
+    output::write(|out| out.write_all(&payload)).map(|()| Status::Good)
 }
 
 pub async fn metrics(store: &Store, output: Output) -> Result<Status> {

@@ -3,12 +3,14 @@
 mod agent;
 mod prices;
 mod repository;
+mod sandbox;
 mod settings;
 
 pub use agent::{AgentFile, Api, Limits, ModelConfig};
 pub use prices::Price;
-pub use repository::{REPOSITORY_FILE, RepositoryConfig};
-pub use settings::{SandboxKind, SandboxSettings, Settings};
+pub use repository::{Project, REPOSITORY_FILE, RepositoryConfig, Service};
+pub use sandbox::{PrivateRegistry, ResourceLimits, SandboxKind, SandboxSettings};
+pub use settings::Settings;
 
 use anyhow::Result;
 use serde::de::DeserializeOwned;

@@ -1,5 +1,4 @@
 use std::{
-    collections::BTreeMap,
     env, fs,
     num::{NonZeroU32, NonZeroUsize},
     os::unix::fs::DirBuilderExt,
@@ -12,7 +11,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use url::Url;
 
-use super::{AgentFile, Api};
+use super::{AgentFile, Api, SandboxKind, SandboxSettings};
 use crate::base::{Trouble, Usd, text};
 
 const DEFAULT_FILE: &str = "agent-fix.toml";
@@ -50,32 +49,6 @@ pub struct Settings {
     pub sandbox_settings: SandboxSettings,
     #[serde(skip)]
     file: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum SandboxKind {
-    Bubblewrap,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SandboxSettings {
-    /// The user and group id that sandboxes run as when agent-fix is started as root.
-    pub user_id: NonZeroU32,
-    /// Further host folders to show, read-only.
-    pub toolchains: Vec<PathBuf>,
-    /// Further `host` or `host:port` entries that set-up may reach, even at a private address.
-    pub allow_hosts: Vec<String>,
-    /// Variables for every sandbox. Sandboxed code reads them, so they must hold no secret.
-    pub env: BTreeMap<String, String>,
-}
-
-impl Default for SandboxSettings {
-    fn default() -> Self {
-        let nobody = const { NonZeroU32::new(65534).unwrap() };
-        Self { user_id: nobody, toolchains: vec![], allow_hosts: vec![], env: BTreeMap::new() }
-    }
 }
 
 impl Default for Settings {
@@ -121,7 +94,8 @@ impl Settings {
         let mut settings: Self = super::parse(&text::read(file, "settings file")?, &file.display().to_string())?;
         let Self { data, private_key_file, agent, judge, sandbox_settings, .. } = &mut settings;
         let paths = [Some(data), private_key_file.as_mut(), agent.as_mut(), judge.as_mut()].into_iter().flatten();
-        for path in paths.chain(&mut sandbox_settings.toolchains) {
+        let SandboxSettings { toolchains, registries, .. } = sandbox_settings;
+        for path in paths.chain(toolchains).chain(registries.iter_mut().map(|registry| &mut registry.token_file)) {
             *path = match (path.strip_prefix("~"), env::home_dir()) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => file.with_file_name("").join(&path),
@@ -172,7 +146,8 @@ impl Settings {
     /// Paths that no sandbox may see, even when they lie inside a toolchain.
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let paths = [Some(self.data.clone()), self.private_key_file.clone(), self.file.clone(), env::home_dir()];
-        paths.into_iter().flatten().filter_map(|path| path.canonicalize().ok()).collect()
+        let tokens = self.sandbox_settings.registries.iter().map(|registry| registry.token_file.clone());
+        paths.into_iter().flatten().chain(tokens).filter_map(|path| path.canonicalize().ok()).collect()
     }
 
     pub fn model_key(&self, api: Api) -> Option<&SecretString> {
@@ -196,16 +171,5 @@ impl Settings {
 
     pub fn load_judge(&self) -> Result<AgentFile> {
         self.judge.as_deref().map_or_else(|| self.load_agent(), AgentFile::load)
-    }
-}
-
-impl FromStr for SandboxKind {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        match name.to_lowercase().as_str() {
-            "bubblewrap" => Ok(Self::Bubblewrap),
-            _ => Err(format!("this release has no `{name}` sandbox, only `bubblewrap`")),
-        }
     }
 }

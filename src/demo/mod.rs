@@ -31,6 +31,7 @@ use crate::{
     attempt::{Outcome, Start},
     bot::{Fix, Stage},
     config::Settings,
+    environment::Host,
     judge::Review,
     signals::Metrics,
     store::{Signal, Store},
@@ -88,7 +89,7 @@ impl Demo {
         let mut settings = Settings::default();
         (settings.data, settings.sandbox, settings.sandbox_settings) =
             (folder.path().into(), own.sandbox, own.sandbox_settings.clone());
-        let github = StandIn::start(crate::sandbox::backend(&settings)?).await?;
+        let github = StandIn::start(Host::new(&settings)?).await?;
         let model = RecordedModel::start(Recording::sample()).await?;
 
         let (key_file, recorded_agent) = (folder.path().join("key.pem"), folder.path().join("agent.toml"));

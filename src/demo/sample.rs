@@ -5,7 +5,7 @@ pub const NAME: &str = "example/durations";
 pub const FILES: &[(&str, &str)] = &[
     ("durations.py", include_str!("sample/durations.py")),
     ("test_durations.py", include_str!("sample/test_durations.py")),
-    ("run_tests.py", include_str!("sample/run_tests.py")),
+    ("run_tests.py", crate::environment::UNITTEST_RUNNER),
     (".github/agent-fix.toml", include_str!("sample/agent-fix.toml")),
     (".github/workflows/ci.yml", include_str!("sample/ci.yml")),
 ];

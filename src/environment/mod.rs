@@ -1,70 +1,119 @@
 //! How a repository is set up, tested and linted, and workspaces in which that has been done.
 
 mod detect;
+pub mod report;
 mod warm;
 mod workspace;
 
-pub use warm::Warm;
+pub use warm::{Host, Warm};
 pub use workspace::{TestOutput, Workspace};
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use serde::Serialize;
+use anyhow::{Result, ensure};
 
 use crate::{
     base::{Trouble, text},
-    config::{REPOSITORY_FILE, RepositoryConfig},
-    git::Repo,
+    config::{Project, REPOSITORY_FILE, RepositoryConfig},
+    git::{Repo, Tree},
 };
 
-const DEFAULT_TEST_TIMEOUT: Duration = Duration::from_secs(900);
+pub const UNITTEST_RUNNER: &str = include_str!("scripts/unittest_junit.py");
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Environment {
     pub projects: Vec<Project>,
+    /// A detected linter that turns out not to be installed is left out; a configured one is an error.
+    pub lint_is_detected: bool,
+    /// For one run of one project's tests.
     pub test_timeout: Duration,
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Project {
-    /// Where its commands run, from the repository's root; empty for the root itself.
-    pub folder: String,
-    pub setup: Vec<String>,
-    pub build: Vec<String>,
-    pub test: String,
-    pub lint: Vec<String>,
+    /// For all the projects that a patch does not affect, together.
+    pub unaffected_time: Duration,
+    /// For finding which hunks the tests demand.
+    pub proof_time: Duration,
 }
 
 impl Environment {
-    /// From `config`, or else the base's own file; what is absent is detected.
-    pub async fn resolve(repo: &Repo, base: &str, config: Option<RepositoryConfig>) -> Result<Self> {
-        let config = match config {
-            Some(config) => config,
-            None => {
-                let file = repo.read(base, REPOSITORY_FILE).await?.unwrap_or_default();
-                RepositoryConfig::parse(&text::decode(&file), REPOSITORY_FILE)?
+    /// From `config`, or else the commit's own file; what is absent is detected.
+    pub async fn read(repo: &Repo, tree: &mut Tree, config: Option<RepositoryConfig>) -> Result<Self> {
+        repo.load(tree, |path| [REPOSITORY_FILE, ".gitattributes"].contains(&path) || detect::reads(path)).await?;
+        let config = config.map_or_else(|| RepositoryConfig::parse(tree.text(REPOSITORY_FILE), REPOSITORY_FILE), Ok)?;
+        Self::resolve(config, tree)
+    }
+
+    fn resolve(config: RepositoryConfig, tree: &Tree) -> Result<Self> {
+        let RepositoryConfig { setup, build, test, lint, env, services, mut projects, .. } = config;
+        let lint_is_detected = projects.is_empty() && lint.is_none();
+        let mut root = Project::default();
+        if projects.is_empty() {
+            projects = detect::projects(tree);
+            // The flat keys speak for the repository as a whole, so each takes the place of all that was detected.
+            for project in &mut projects {
+                project.setup.retain(|_| setup.is_none());
+                project.build.retain(|_| build.is_none());
+                project.lint.retain(|_| lint.is_none());
+                project.services.retain(|_| services.is_none());
+                project.test.take_if(|_| test.is_some());
             }
-        };
-        // A test command of the user's own would not know where a detected set-up had put things.
-        let detected = match config.test {
-            Some(_) => None,
-            None => detect::project(&repo.top_level(base).await?),
-        };
-        let detected = detected.unwrap_or_default();
-        let test = config.test.or(Some(detected.test)).filter(|test| !test.trim().is_empty()).context(
+            if let [only] = &projects[..]
+                && only.folder.is_empty()
+            {
+                root = projects.remove(0);
+            } else if let Some(first) = projects.first()
+                && test.is_some()
+            {
+                (root.env, root.services) = (first.env.clone(), first.services.clone());
+            }
+        }
+        root.setup.extend(setup.unwrap_or_default());
+        root.lint.extend(lint.unwrap_or_default());
+        root.test = test.filter(|test| !test.trim().is_empty()).or(root.test);
+        if root != Project::default() {
+            projects.insert(0, root);
+        }
+        for project in &mut projects {
+            ensure!(
+                project.folder.is_empty() || tree.under(&format!("{}/", project.folder)).next().is_some(),
+                Trouble::lasting(format!(
+                    "correct {REPOSITORY_FILE}: there is no folder `{}`",
+                    text::headline(&project.folder, 200)
+                ))
+            );
+            // Commands run in the project's folder, and a flat one was written for the root.
+            let from_root = |line: &String| {
+                if project.folder.is_empty() {
+                    line.clone()
+                } else {
+                    format!("cd {} && {line}", crate::sandbox::WORKSPACE)
+                }
+            };
+            project.build.splice(..0, build.iter().flatten().map(from_root));
+            project.env.extend(env.clone());
+            project.services.extend(services.iter().flatten());
+        }
+        ensure!(
+            projects.iter().any(|project| project.test.is_some()),
             Trouble::lasting(format!(
                 "there is no telling how this repository is tested; commit a `test` command in {REPOSITORY_FILE}"
-            )),
-        )?;
-        let project = Project {
-            folder: String::new(),
-            setup: config.setup.unwrap_or(detected.setup),
-            build: config.build.unwrap_or(detected.build),
-            test,
-            lint: config.lint.unwrap_or(detected.lint),
-        };
-        let seconds = config.test_timeout_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
-        Ok(Self { projects: vec![project], test_timeout: seconds.unwrap_or(DEFAULT_TEST_TIMEOUT) })
+            ))
+        );
+        let seconds = |given: Option<u32>, usual| Duration::from_secs(given.unwrap_or(usual).into());
+        Ok(Self {
+            projects,
+            lint_is_detected,
+            test_timeout: seconds(config.test_timeout_seconds.map(u32::from), 900),
+            unaffected_time: seconds(config.unaffected_seconds, 300),
+            proof_time: seconds(config.proof_seconds, 120),
+        })
+    }
+
+    /// The configuration file that says the same as detection does.
+    pub async fn detected_file(repo: &Repo, commit: &str) -> Result<String> {
+        let Self { projects, .. } =
+            Self::read(repo, &mut repo.tree(commit).await?, Some(RepositoryConfig::default())).await?;
+        Ok(match &projects[..] {
+            [only] if only.folder.is_empty() => toml::to_string_pretty(only)?,
+            _ => toml::to_string_pretty(&std::collections::BTreeMap::from([("projects", projects)]))?,
+        })
     }
 }

@@ -1,93 +1,183 @@
 //! Set-up runs once, in the only sandbox that can reach package registries. Every workspace is a copy of its result.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{Environment, Workspace, workspace::in_project};
+use super::{Environment, UNITTEST_RUNNER, Workspace, detect, workspace::in_project};
 use crate::{
     base::{Trouble, digest, text},
-    config::{REPOSITORY_FILE, SandboxSettings},
-    git::Repo,
-    sandbox::{Backend, Command, Exit, Output, Proxy, Sandbox, Snapshot},
+    config::{REPOSITORY_FILE, SandboxSettings, Settings},
+    git::{Patch, Repo, Tree},
+    sandbox::{self, Backend, Command, Output, Proxy, Sandbox, Snapshot},
 };
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const IMPORT: &str = include_str!("scripts/import.sh");
 const SEAL: &str = include_str!("scripts/seal.sh");
+const CHECKOUT: &str = include_str!("scripts/checkout.sh");
+const SERVICES: &str = include_str!("scripts/services.sh");
 const NEVER_IN_A_PATCH: &str = include_str!("scripts/never-in-a-patch.txt");
 
+/// This machine's means of making workspaces.
+#[derive(Clone)]
+pub struct Host {
+    pub backend: Arc<dyn Backend>,
+    pub settings: SandboxSettings,
+    /// Where results on a base are kept.
+    pub cache: PathBuf,
+}
+
+impl Host {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        Self::with(sandbox::backend(settings)?, settings)
+    }
+
+    pub fn with(backend: Arc<dyn Backend>, settings: &Settings) -> Result<Self> {
+        Ok(Self {
+            backend,
+            settings: settings.sandbox_settings.clone(),
+            cache: settings.data_folder()?.join("results"),
+        })
+    }
+}
+
 pub struct Warm {
+    pub host: Host,
     pub environment: Environment,
     pub base: String,
-    backend: Arc<dyn Backend>,
-    snapshot: Snapshot,
+    /// The base's files.
+    pub tree: Arc<Tree>,
+    pub snapshot: Snapshot,
+    /// The commit that is checked out in the snapshot.
+    set_up_at: String,
 }
 
 impl Warm {
-    pub async fn prepare(
-        backend: &Arc<dyn Backend>,
-        settings: &SandboxSettings,
-        repo: &Repo,
-        base: &str,
-        environment: Environment,
-    ) -> Result<Self> {
-        let setup: Vec<_> = environment.projects.iter().map(|project| (&project.folder, &project.setup)).collect();
-        let name = digest([&backend.identity(), base, &serde_json::to_string(&setup)?, IMPORT, SEAL, NEVER_IN_A_PATCH]);
-        let snapshot = match backend.find_snapshot(&name).await? {
-            Some(snapshot) => snapshot,
+    /// Reuses a set-up with the same manifests, but only one made at an ancestor: a later commit could hold the answer.
+    pub async fn prepare(host: &Host, repo: &Repo, base: &str, tree: Tree, environment: Environment) -> Result<Self> {
+        let setup: Vec<_> =
+            environment.projects.iter().map(|project| (&project.folder, &project.setup, &project.env)).collect();
+        let is_input = setup_inputs(&environment);
+        let inputs: Vec<_> = tree.objects.iter().filter(|(path, _)| is_input(path)).collect();
+        let recipe = format!("{:?}", (host.backend.identity(), &repo.origin, setup, inputs));
+        let prefix = digest([&recipe, IMPORT, SEAL, SERVICES, UNITTEST_RUNNER, NEVER_IN_A_PATCH]) + "-";
+
+        let mut found = None;
+        for name in host.backend.snapshots().await? {
+            let Some(commit) = name.strip_prefix(&prefix) else { continue };
+            if found.is_none() && (commit == base || repo.is_ancestor(commit, base).await.unwrap_or(false)) {
+                found = host.backend.find_snapshot(&name).await?.map(|snapshot| (snapshot, commit.to_owned()));
+            }
+        }
+        let (snapshot, set_up_at) = match found {
+            Some(found) => found,
             None => {
-                let mut sandbox = backend.start(None).await?;
-                import(&mut *sandbox, repo, base).await?;
-                set_up(&mut *sandbox, &environment, settings).await?;
-                sandbox.run_with(&Command::script(SEAL, &[base]), &mut NEVER_IN_A_PATCH.as_bytes()).await?.or_fail()?;
-                sandbox.snapshot(&name).await?
+                (set_up(host, &environment, repo, base).await?.snapshot(Some(&(prefix + base))).await?, base.into())
             }
         };
-        Ok(Self { environment, base: base.into(), backend: backend.clone(), snapshot })
+        Ok(Self {
+            host: host.clone(),
+            environment: environment.clone(),
+            base: base.into(),
+            tree: Arc::new(tree),
+            snapshot,
+            set_up_at,
+        })
     }
 
-    /// A fresh sandbox with the base checked out.
-    pub async fn open(&self) -> Result<Workspace<'_>> {
-        Ok(Workspace::new(self.backend.start(Some(&self.snapshot)).await?, self))
+    /// A set-up of its own for a patch that changes what set-up reads. It ran the patch's code, so it is never shared.
+    pub async fn for_patch(&self, repo: &Repo, patch: &Patch) -> Result<Option<Self>> {
+        let is_input = setup_inputs(&self.environment);
+        if self.environment.projects.iter().all(|project| project.setup.is_empty())
+            || !patch.changes.iter().any(|change| is_input(&change.path))
+        {
+            return Ok(None);
+        }
+        let snapshot = set_up(&self.host, &self.environment, repo, &patch.commit).await?.snapshot(None).await?;
+        let (host, environment, base, tree) =
+            (self.host.clone(), self.environment.clone(), self.base.clone(), self.tree.clone());
+        Ok(Some(Self { host, environment, base, tree, snapshot, set_up_at: patch.commit.clone() }))
+    }
+
+    /// What the repository has that a workspace does not, since neither is fetched. It may be why tests cannot run.
+    pub fn lacks(&self) -> Option<&'static str> {
+        match () {
+            () if self.tree.has(".gitmodules") => Some("submodules are not checked out"),
+            () if self.tree.text(".gitattributes").contains("filter=lfs") => Some("Git LFS files are left as pointers"),
+            () => None,
+        }
+    }
+
+    /// A fresh sandbox with the base, or a commit on top of it, checked out.
+    pub async fn open(&self, repo: &Repo, commit: &str) -> Result<Workspace<'_>> {
+        let mut sandbox = self.host.backend.start(Some(&self.snapshot)).await?;
+        if commit != self.set_up_at {
+            send(&mut *sandbox, Command::script(CHECKOUT, &[commit]), repo, commit, Some(&self.set_up_at)).await?;
+        }
+        Ok(Workspace { sandbox, warm: self })
     }
 }
 
-/// Sends the base and its ancestors only: later commits could hold the answer.
-async fn import(sandbox: &mut dyn Sandbox, repo: &Repo, base: &str) -> Result<()> {
-    let format = if base.len() == 64 { "sha256" } else { "sha1" };
-    let command = Command::script(IMPORT, &[base, format, &repo.shallow_boundary()]).timeout(SETUP_TIMEOUT);
-    let mut pack = repo.pack(base, None).await?;
-    let imported = sandbox.run_with(&command, pack.stdout.as_mut().context("git has no output")?).await?;
+/// Manifests, lockfiles, and any file that a set-up command names.
+fn setup_inputs(environment: &Environment) -> impl Fn(&str) -> bool + use<> {
+    let words = environment.projects.iter().flat_map(|project| {
+        let words = project.setup.iter().flat_map(|line| line.split([' ', '\'', '"', ';', '=', '<', '\n']));
+        words.map(|word| detect::join(&project.folder, word.trim_start_matches("./")))
+    });
+    let named: HashSet<_> = words.collect();
+    move |path| detect::is_manifest(path) || named.contains(path)
+}
+
+/// Runs a script on a pack of `commit` and its ancestors.
+async fn send(
+    sandbox: &mut dyn Sandbox,
+    script: Command,
+    repo: &Repo,
+    commit: &str,
+    known: Option<&str>,
+) -> Result<()> {
+    let mut pack = repo.pack(commit, known).await?;
+    let received =
+        sandbox.run_with(&script.timeout(SETUP_TIMEOUT), pack.stdout.as_mut().context("git has no output")?).await?;
     let packed = pack.wait_with_output().await?;
     if !packed.status.success() {
         let cure = "the repository lacks objects of its history, as a partial clone does; use a full or shallow clone";
         return Err(anyhow!(text::headline(&text::decode(&packed.stderr), 200)).context(Trouble::lasting(cure)));
     }
-    imported.or_fail().map(drop).context("cannot check the repository out in the sandbox")
+    received.or_fail().map(drop).context("cannot check the repository out in the sandbox")
 }
 
-async fn set_up(sandbox: &mut dyn Sandbox, environment: &Environment, settings: &SandboxSettings) -> Result<()> {
-    let proxy = Proxy::open(sandbox, &settings.allow_hosts).await?;
+async fn set_up(host: &Host, environment: &Environment, repo: &Repo, commit: &str) -> Result<Box<dyn Sandbox>> {
+    let mut sandbox = host.backend.start(None).await?;
+    let format = if commit.len() == 64 { "sha256" } else { "sha1" };
+    send(&mut *sandbox, Command::script(IMPORT, &[commit, format, &repo.shallow_boundary()]), repo, commit, None)
+        .await?;
+    for (name, content) in [("services", SERVICES), ("unittest_junit.py", UNITTEST_RUNNER)] {
+        sandbox
+            .run_with(&Command::script(r#"cat >"$HOME/.agent-fix/$1""#, &[name]), &mut content.as_bytes())
+            .await?
+            .or_fail()?;
+    }
+    let proxy = Proxy::open(&mut *sandbox, &host.settings).await?;
     for project in &environment.projects {
         for line in &project.setup {
             tracing::info!("set-up: {}", text::headline(line, 150));
-            let command = in_project(project, line).envs(proxy.env.clone()).timeout(SETUP_TIMEOUT);
-            let output = sandbox.run(&command).await?;
+            let output = sandbox.run(&in_project(project, line).envs(proxy.env.clone()).timeout(SETUP_TIMEOUT)).await?;
             if !output.succeeded() {
                 return Err(setup_trouble(line, &output, &proxy.refused()).into());
             }
         }
     }
-    Ok(())
+    sandbox.run_with(&Command::script(SEAL, &[commit]), &mut NEVER_IN_A_PATCH.as_bytes()).await?.or_fail()?;
+    Ok(sandbox)
 }
 
 fn setup_trouble(line: &str, output: &Output, refused: &[String]) -> Trouble {
-    let ending = if output.exit == Exit::TimedOut { "ran out of time" } else { "failed" };
     let cure = match refused {
         [] => format!("correct `setup` in {REPOSITORY_FILE}"),
         hosts => format!("it was refused {}, which the server's `allow_hosts` can permit", hosts.join(", ")),
     };
-    Trouble::passing(format!("the set-up command `{}` {ending}; {cure}", text::headline(line, 150)))
+    Trouble::passing(format!("the set-up command `{}` {}; {cure}", text::headline(line, 150), output.exit))
         .showing(&output.text())
 }

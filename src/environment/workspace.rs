@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::{Project, Warm};
+use super::{
+    Warm,
+    report::{self, Report},
+};
 use crate::{
     base::random_id,
-    git::Repo,
-    sandbox::{Command, Output, Sandbox},
+    config::{Project, Service},
+    sandbox::{Command, Exit, Output, Sandbox, WORKSPACE},
 };
 
 const MAX_REPORT_BYTES: usize = 128 << 20;
@@ -20,26 +23,25 @@ pub struct Workspace<'a> {
 }
 
 pub struct TestOutput {
-    pub output: Output,
-    /// JUnit XML, if the command wrote any.
-    pub report: Option<Vec<u8>>,
+    pub exit: Exit,
+    pub output: String,
+    pub report: Option<Report>,
+    /// How many processes the command left running, which were killed before its report was read.
+    pub strays: usize,
 }
 
-impl<'a> Workspace<'a> {
-    pub(super) fn new(sandbox: Box<dyn Sandbox>, warm: &'a Warm) -> Self {
-        Self { sandbox, warm }
-    }
-
-    /// Moves a fresh workspace to a commit on top of the base.
-    pub async fn check_out(&mut self, repo: &Repo, commit: &str) -> Result<()> {
-        if commit != self.warm.base {
-            let mut pack = repo.pack(commit, Some(&self.warm.base)).await?;
-            let command = Command::script(include_str!("scripts/checkout.sh"), &[commit]);
-            self.sandbox.run_with(&command, pack.stdout.as_mut().context("git has no output")?).await?.or_fail()?;
+impl TestOutput {
+    fn new(output: &Output, report: Option<Report>) -> Self {
+        Self {
+            exit: output.exit,
+            output: report::readable(output.text(), report.as_ref()),
+            report,
+            strays: output.strays,
         }
-        Ok(())
     }
+}
 
+impl Workspace<'_> {
     /// The changes since the base as a patch, of which at most `limit` bytes are kept.
     pub async fn changes(&mut self, limit: usize) -> Result<Output> {
         self.sandbox
@@ -63,30 +65,84 @@ impl<'a> Workspace<'a> {
 
     /// Builds a project and runs its tests, or only the `selected` ones where its command allows that.
     pub async fn test(&mut self, project: &Project, selected: &str, timeout: Duration) -> Result<TestOutput> {
+        if let Some(failed) = self.build(project, timeout).await? {
+            return Ok(failed);
+        }
+        let (report, test) = (format!("/tmp/{}", random_id()), project.test.as_deref().unwrap_or_default());
+        let command = match &project.services[..] {
+            [] => in_project(project, test),
+            _ => in_project(project, &format!("{} || exit 127\n{test}", Self::services_command(project))),
+        };
+        // Otherwise one test file that cannot be imported keeps pytest from running any other.
+        let options =
+            format!("--continue-on-collection-errors {}", project.env.get("PYTEST_ADDOPTS").map_or("", String::as_str));
+        let variables =
+            [("AGENT_FIX_REPORT", &report[..]), ("AGENT_FIX_TESTS", selected), ("PYTEST_ADDOPTS", &options)];
+        let output = self.sandbox.run(&command.envs(variables).timeout(timeout)).await?;
+        let report = self.read_file(&report, MAX_REPORT_BYTES).await?;
+        let report = (report.succeeded() && !report.clipped).then(|| report::parse(&report.stdout)).flatten();
+        // Services are meant to be running at the end.
+        Ok(TestOutput {
+            strays: if project.services.is_empty() { output.strays } else { 0 },
+            ..TestOutput::new(&output, report)
+        })
+    }
+
+    /// Type checkers can need what a build makes. If that fails, the tests will say so.
+    pub async fn lint(&mut self, project: &Project, line: &str) -> Result<TestOutput> {
+        let timeout = self.warm.environment.test_timeout;
+        if line.contains("type") || line.contains("tsc") {
+            self.build(project, timeout).await?;
+        }
+        Ok(TestOutput::new(
+            &self.sandbox.run(&in_project(project, line).timeout(timeout).output_limit(MAX_LINT_BYTES)).await?,
+            None,
+        ))
+    }
+
+    /// Returns the step that failed, if any.
+    async fn build(&mut self, project: &Project, timeout: Duration) -> Result<Option<TestOutput>> {
         for line in &project.build {
             let output = self.sandbox.run(&in_project(project, line).timeout(timeout)).await?;
             if !output.succeeded() {
-                return Ok(TestOutput { output, report: None });
+                return Ok(Some(TestOutput::new(&output, None)));
             }
         }
-        let report = format!("/tmp/{}.xml", random_id());
-        // Otherwise one test file that cannot be imported keeps pytest from running any other.
-        let variables = [
-            ("AGENT_FIX_REPORT", &report[..]),
-            ("AGENT_FIX_TESTS", selected),
-            ("PYTEST_ADDOPTS", "--continue-on-collection-errors"),
-        ];
-        let output = self.sandbox.run(&in_project(project, &project.test).envs(variables).timeout(timeout)).await?;
-        let report = self.read_file(&report, MAX_REPORT_BYTES).await?;
-        Ok(TestOutput { output, report: (report.succeeded() && !report.clipped).then_some(report.stdout) })
+        Ok(None)
     }
 
-    pub async fn lint(&mut self, project: &Project, line: &str) -> Result<Output> {
-        let command = in_project(project, line).timeout(self.warm.environment.test_timeout);
-        self.sandbox.run(&command.output_limit(MAX_LINT_BYTES)).await
+    /// A command line at the root, with the tools and variables of the projects there.
+    pub fn shell(&self, line: &str) -> Command {
+        let projects = self.warm.environment.projects.iter().rev();
+        let mut root = Project::default();
+        for project in projects.clone().chain(projects.filter(|project| project.folder.is_empty())) {
+            root.env.extend(project.env.clone());
+            root.services.extend(&project.services);
+        }
+        in_project(&root, line)
+    }
+
+    pub fn services_command(project: &Project) -> String {
+        let named = [(Service::Postgres, " postgres"), (Service::Redis, " redis")].into_iter();
+        let names: String =
+            named.filter(|(service, _)| project.services.contains(service)).map(|(_, name)| name).collect();
+        format!("sh ~/.agent-fix/services{names}")
     }
 }
 
 pub(super) fn in_project(project: &Project, line: &str) -> Command {
-    Command::shell(line).folder(&project.folder)
+    let tools = format!(
+        r#"PATH="${{VIRTUAL_ENV:+$VIRTUAL_ENV/bin:}}$PWD/node_modules/.bin:{WORKSPACE}/node_modules/.bin:$PATH""#
+    );
+    let named =
+        |names: [&str; 2]| names.iter().find_map(|name| project.env.get(*name)).map_or("postgres", String::as_str);
+    let (user, database) = (named(["PGUSER", "POSTGRES_USER"]), named(["PGDATABASE", "POSTGRES_DB"]));
+    let url = format!("postgres://{user}@localhost:5432/{database}");
+    let addresses = project.services.iter().flat_map(|service| match service {
+        Service::Postgres => {
+            vec![("PGHOST", "localhost"), ("PGUSER", user), ("PGDATABASE", database), ("DATABASE_URL", &url)]
+        }
+        Service::Redis => vec![("REDIS_URL", "redis://localhost:6379")],
+    });
+    Command::shell(&format!("{tools}; {line}")).folder(&project.folder).envs(addresses).envs(project.env.clone())
 }

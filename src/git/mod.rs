@@ -3,9 +3,11 @@
 
 mod patch;
 mod remote;
+mod tree;
 
-pub use patch::{Change, Patch};
+pub use patch::{Change, Hunk, Patch};
 pub use remote::{CommitMessage, Remote};
+pub use tree::Tree;
 
 use std::{
     ffi::OsStr,
@@ -27,6 +29,8 @@ use crate::base::text;
 /// A private bare repository that borrows another's objects and keeps its own apart.
 pub struct Repo {
     folder: TempDir,
+    /// Tells one repository from another, whatever their content.
+    pub origin: PathBuf,
 }
 
 impl Repo {
@@ -50,7 +54,8 @@ impl Repo {
             ),
         };
 
-        let repo = Self { folder: tempfile::Builder::new().prefix("agent-fix-git-").tempdir()? };
+        let repo =
+            Self { folder: tempfile::Builder::new().prefix("agent-fix-git-").tempdir()?, origin: git_dir.into() };
         run(repo.git().args(["init", "--quiet", "--bare", "--template=", "--object-format"]).arg(format), b"").await?;
         fs::write(repo.path().join("objects/info/alternates"), git_dir.join("objects").as_os_str().as_bytes())?;
         if git_dir.join("shallow").exists() {
@@ -71,12 +76,6 @@ impl Repo {
     pub async fn read(&self, commit: &str, path: &str) -> Result<Option<Vec<u8>>> {
         let reply = run(self.git().args(["cat-file", "--batch=%(objecttype)"]), format!("{commit}:{path}\n")).await?;
         Ok(reply.strip_prefix(b"blob\n").and_then(|content| content.strip_suffix(b"\n")).map(<[u8]>::to_vec))
-    }
-
-    /// The names at the top of a commit's tree.
-    pub async fn top_level(&self, commit: &str) -> Result<Vec<String>> {
-        let names = run(self.git().args(["ls-tree", "-z", "--name-only", commit]), b"").await?;
-        Ok(text::decode(&names).split_terminator('\0').map(String::from).collect())
     }
 
     /// The commits at which a shallow history ends, one per line.

@@ -28,13 +28,20 @@ pub struct Change {
     pub added: Vec<(usize, String)>,
     /// Each with its line number in the base's file.
     pub removed: Vec<(usize, String)>,
-    /// The added lines that stand where others were removed.
-    replacements: Vec<Range<usize>>,
-    /// The patched file's mode and object; zeros when it is deleted.
+    pub hunks: Vec<Hunk>,
+    /// Zeros where there is no file.
+    pub base_object: String,
+    pub object: String,
     mode: String,
-    object: String,
     /// Exact even when the name is not UTF-8.
     raw_path: Vec<u8>,
+}
+
+/// Neighbouring changed lines, by their numbers. An empty range lies before the line at which it starts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hunk {
+    pub removed: Range<usize>,
+    pub added: Range<usize>,
 }
 
 impl Change {
@@ -44,8 +51,12 @@ impl Change {
 
     /// Whether the added line with this number takes the place of a removed one.
     pub fn replaces(&self, number: usize) -> bool {
-        let after = self.replacements.partition_point(|lines| lines.end <= number);
-        self.replacements.get(after).is_some_and(|lines| lines.contains(&number))
+        let after = self.hunks.partition_point(|hunk| hunk.added.end <= number);
+        self.hunks.get(after).is_some_and(|hunk| hunk.added.contains(&number) && !hunk.removed.is_empty())
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.mode == "000000"
     }
 
     #[cfg(test)]
@@ -78,14 +89,16 @@ impl Repo {
     }
 
     /// `commit` with the content of some of its files replaced, as a commit on the base.
-    pub async fn rewrite(&self, patch: &Patch, commit: &str, files: &[(&Change, Vec<u8>)]) -> Result<String> {
+    pub async fn rewrite(&self, patch: &Patch, commit: &str, files: Vec<(&str, Vec<u8>)>) -> Result<String> {
         if files.is_empty() {
             return Ok(commit.into());
         }
         let mut entries = vec![];
-        for (change, content) in files {
+        for (path, content) in files {
             let object = ask(self.git().args(["hash-object", "-w", "--stdin"]), content).await?;
-            entries.extend(change.index_entry(&object));
+            let unchanged = Change { mode: "100644".into(), raw_path: path.into(), ..Change::default() };
+            let change = patch.changes.iter().find(|change| change.path == path && !change.is_deleted());
+            entries.extend(change.unwrap_or(&unchanged).index_entry(&object));
         }
         self.commit_with(&patch.base, commit, UPDATE_INDEX, &entries).await
     }
@@ -152,14 +165,14 @@ fn parse_changes(mut output: &[u8]) -> Result<Vec<Change>> {
         let [record, path, rest] = output.splitn(3, |&byte| byte == 0).collect::<Vec<_>>()[..] else {
             bail!("git cut a change short")
         };
-        let [_, mode, _, object, status] = str::from_utf8(record)?.split(' ').collect::<Vec<_>>()[..] else {
+        let [_, mode, base_object, object, status] = str::from_utf8(record)?.split(' ').collect::<Vec<_>>()[..] else {
             bail!("git described a change in an unknown way")
         };
         // A file that becomes a link, or the reverse, is printed as a deletion and an addition.
         owner_of_diff.extend(std::iter::repeat_n(changes.len(), if status == "T" { 2 } else { 1 }));
-        let (mode, object, raw_path) = (mode.into(), object.into(), path.to_vec());
+        let ([mode, base_object, object], raw_path) = ([mode, base_object, object].map(String::from), path.to_vec());
         let path = String::from_utf8_lossy(path).into_owned();
-        changes.push(Change { path, is_new: status == "A", mode, object, raw_path, ..Change::default() });
+        changes.push(Change { path, is_new: status == "A", mode, base_object, object, raw_path, ..Change::default() });
         output = rest;
     }
 
@@ -172,11 +185,12 @@ fn parse_changes(mut output: &[u8]) -> Result<Vec<Change>> {
             let start = |range: &str| range.split([',', ' ']).next().unwrap_or_default().parse::<usize>();
             let side = |sign| lines.clone().filter_map(move |line| line.strip_prefix(sign)).map(String::from);
             change.removed.extend((start(header.0)?..).zip(side('-')));
-            let first = start(header.1)?;
-            change.added.extend((first..).zip(side('+')));
-            if side('-').next().is_some() {
-                change.replacements.push(first..first + side('+').count());
-            }
+            change.added.extend((start(header.1)?..).zip(side('+')));
+            let range = |first: usize, length| if length == 0 { first + 1..first + 1 } else { first..first + length };
+            change.hunks.push(Hunk {
+                removed: range(start(header.0)?, side('-').count()),
+                added: range(start(header.1)?, side('+').count()),
+            });
         }
     }
     Ok(changes)

@@ -8,7 +8,7 @@ mod wire;
 
 pub use proxy::Proxy;
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, fs, os::unix::fs::MetadataExt, path::Path, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -23,6 +23,8 @@ use crate::{
 /// Where the repository is checked out, and where every command starts.
 pub const WORKSPACE: &str = "/workspace";
 pub const HOME: &str = "/home/agent";
+/// Where the runner sees all that the sandbox has written, to measure it.
+const WRITTEN: &str = "/run/agent-fix/written";
 
 pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
     match settings.sandbox {
@@ -37,6 +39,12 @@ pub trait Backend: Send + Sync {
 
     /// Starts a sandbox on a private copy of a snapshot's files, or with an empty workspace and home.
     async fn start(&self, from: Option<&Snapshot>) -> Result<Box<dyn Sandbox>>;
+
+    /// The names of the snapshots that were kept, most recently used first.
+    async fn snapshots(&self) -> Result<Vec<String>>;
+
+    /// Each limit, and how it is enforced here.
+    fn describe_limits(&self) -> Result<Vec<String>>;
 
     async fn find_snapshot(&self, name: &str) -> Result<Option<Snapshot>>;
 }
@@ -56,15 +64,18 @@ pub trait Sandbox: Send {
     /// Opens a port on the sandbox's loopback whose connections arrive here.
     async fn forward_port(&mut self) -> Result<TcpListener>;
 
-    /// Keeps the workspace and home of a sandbox that started empty.
-    async fn snapshot(self: Box<Self>, name: &str) -> Result<Snapshot>;
+    /// Saves the workspace and home of a sandbox that started empty. Without a name, nobody else can find them.
+    async fn snapshot(self: Box<Self>, name: Option<&str>) -> Result<Snapshot>;
 }
 
 pub type Input<'a> = &'a mut (dyn AsyncRead + Send + Unpin);
 
 /// Saved files, which are not evicted while this value lives.
 pub struct Snapshot {
-    name: String,
+    /// Differs between two snapshots, even when one replaced the other under its name.
+    pub id: String,
+    /// Means something only to the backend.
+    location: String,
     _hold: Box<dyn Send + Sync>,
 }
 
@@ -125,6 +136,26 @@ pub enum Exit {
     /// As a shell reports it: 128 plus the signal's number when one ended the command.
     Code(i32),
     TimedOut,
+    Exceeded(Limit),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    Memory,
+    Processes,
+    Disk,
+    Output,
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(out, "exited with status {code}"),
+            Self::TimedOut => write!(out, "ran out of time"),
+            Self::Exceeded(limit) => write!(out, "passed the sandbox's limit on ").and_then(|()| limit.serialize(out)),
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -136,6 +167,8 @@ pub struct Output {
     pub stderr: Vec<u8>,
     /// Whether the middle of `stdout` was left out.
     pub clipped: bool,
+    /// How many processes were still running when the command ended, and were killed.
+    pub strays: usize,
 }
 
 impl Output {
@@ -149,7 +182,20 @@ impl Output {
 
     /// For commands of ours, which are expected to work.
     pub fn or_fail(self) -> Result<Self> {
-        anyhow::ensure!(self.succeeded(), "{} ({:?})", text::headline(&text::decode(&self.stderr), 500), self.exit);
+        anyhow::ensure!(self.succeeded(), "{} ({})", text::headline(&text::decode(&self.stderr), 500), self.exit);
         Ok(self)
     }
+}
+
+/// The bytes on disk under a folder, without following links.
+fn disk_usage(root: &Path) -> u64 {
+    let (mut bytes, mut folders) = (0, vec![root.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let Ok(data) = entry.metadata() else { continue };
+            bytes += data.blocks() * 512 / if data.is_dir() { 1 } else { data.nlink().max(1) };
+            folders.extend(data.is_dir().then(|| entry.path()));
+        }
+    }
+    bytes
 }

@@ -23,15 +23,18 @@ use hyper_util::{
 };
 use tokio::{
     net::{TcpListener, TcpStream},
+    sync::OnceCell,
     task::JoinSet,
 };
 use tokio_util::task::AbortOnDropHandle;
 use tower_service::Service;
+use url::{Position, Url};
 
 use super::{
     Sandbox,
-    registries::{Access, Registries, is_public},
+    registries::{Access, Guarded, Registries, is_public},
 };
+use crate::config::SandboxSettings;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_CONNECTIONS: usize = 256;
@@ -49,17 +52,23 @@ struct Gate {
     /// The operator's own proxy, if their environment names one.
     upstream: Matcher,
     refused: Mutex<BTreeSet<String>>,
+    http: OnceCell<reqwest::Client>,
 }
 
 impl Proxy {
-    pub async fn open(sandbox: &mut dyn Sandbox, allow_hosts: &[String]) -> Result<Self> {
+    pub async fn open(sandbox: &mut dyn Sandbox, settings: &SandboxSettings) -> Result<Self> {
         let listener = sandbox.forward_port().await?;
         let url = format!("http://{}", listener.local_addr()?);
-        let registries = Registries::detect(allow_hosts);
+        let registries = Registries::detect(settings)?;
         let variables = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
         let env =
             variables.map(|name| (name.to_owned(), url.clone())).into_iter().chain(registries.env.clone()).collect();
-        let gate = Arc::new(Gate { registries, upstream: Matcher::from_env(), refused: Mutex::default() });
+        let gate = Arc::new(Gate {
+            registries,
+            upstream: Matcher::from_env(),
+            refused: Mutex::default(),
+            http: OnceCell::new(),
+        });
         Ok(Self { env, _server: AbortOnDropHandle::new(tokio::spawn(accept(listener, gate.clone()))), gate })
     }
 
@@ -84,10 +93,10 @@ async fn serve(client: TcpStream, gate: Arc<Gate>) -> Result<()> {
     let tunnel = Mutex::new(None);
     let service = service_fn(|mut request: Request<Incoming>| async {
         let reply = async {
-            let registry = tokio::time::timeout(CONNECT_TIMEOUT, gate.connect(&request)).await??;
             if request.method() != Method::CONNECT {
-                return forward(request, registry).await;
+                return gate.download(request).await;
             }
+            let registry = tokio::time::timeout(CONNECT_TIMEOUT, gate.connect(&request)).await??;
             *tunnel.lock().expect("no holder panics") = Some((hyper::upgrade::on(&mut request), registry));
             Ok(Response::default())
         };
@@ -104,7 +113,7 @@ async fn serve(client: TcpStream, gate: Arc<Gate>) -> Result<()> {
 impl Gate {
     async fn connect(&self, request: &Request<Incoming>) -> Result<TcpStream> {
         let host = request.uri().host().context("the request names no host")?;
-        let port = request.uri().port_u16().unwrap_or(80);
+        let port = request.uri().port_u16().context("the request names no port")?;
         let access = self.registries.access(host, port);
         if access == Access::Refused {
             return self.refuse(format!("{host}:{port}"));
@@ -128,7 +137,37 @@ impl Gate {
         Ok(registry)
     }
 
-    fn refuse(&self, target: String) -> Result<TcpStream> {
+    /// Relays a download in plain HTTP: from a mirror that speaks it, or from a registry that needs a credential.
+    async fn download(&self, request: Request<Incoming>) -> Result<Response<Body>> {
+        ensure!(matches!(*request.method(), Method::GET | Method::HEAD), "only downloads are allowed");
+        let url = Url::parse(&request.uri().to_string())?;
+        let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
+        let guarded = self.registries.guarded(&url);
+        if guarded.is_none() && self.registries.access(host, port) != Access::AnyAddress {
+            return self.refuse(format!("{host}:{port}"));
+        }
+        let build = async || {
+            reqwest::Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .connect_timeout(CONNECT_TIMEOUT)
+                .build()
+        };
+        let origin = &guarded.map_or(&url, |registry| &registry.real)[..Position::BeforePath];
+        let mut onward = self
+            .http
+            .get_or_try_init(build)
+            .await?
+            .request(request.method().clone(), format!("{origin}{}", &url[Position::BeforePath..]));
+        for (name, value) in
+            request.headers().iter().filter(|(name, _)| [header::ACCEPT, header::USER_AGENT].contains(name))
+        {
+            onward = onward.header(name, value);
+        }
+        let Some(registry) = guarded else { return Ok(Response::from(onward.send().await?).map(Body::new)) };
+        keep_links_inside(onward.header(header::AUTHORIZATION, &registry.authorization).send().await?, registry).await
+    }
+
+    fn refuse<T>(&self, target: String) -> Result<T> {
         let mut refused = self.refused.lock().expect("no holder panics");
         if refused.len() < 10 {
             refused.insert(target.clone());
@@ -137,13 +176,20 @@ impl Gate {
     }
 }
 
-/// Relays a download from a mirror that speaks plain HTTP.
-async fn forward(mut request: Request<Incoming>, registry: TcpStream) -> Result<Response<Body>> {
-    ensure!(matches!(*request.method(), Method::GET | Method::HEAD), "only downloads are allowed");
-    let authority = request.uri().authority().context("the request names no host")?.as_str().parse()?;
-    request.headers_mut().insert(header::HOST, authority);
-    *request.uri_mut() = request.uri().path_and_query().map_or("/", |path| path.as_str()).parse()?;
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(registry)).await?;
-    tokio::spawn(connection);
-    Ok(sender.send_request(request).await?.map(Body::new))
+/// An index links to its own files by their real address, where they would be asked for without the credential.
+async fn keep_links_inside(answer: reqwest::Response, registry: &Guarded) -> Result<Response<Body>> {
+    let inside =
+        |text: &str| text.replace(&registry.real[..Position::BeforePath], &registry.inside[..Position::BeforePath]);
+    let header = |name| answer.headers().get(name).and_then(|value| value.to_str().ok()).map(String::from);
+    let (kind, location) = (header(header::CONTENT_TYPE).unwrap_or_default(), header(header::LOCATION));
+    let mut response = Response::builder().status(answer.status()).header(header::CONTENT_TYPE, &kind);
+    if let Some(location) = location {
+        response = response.header(header::LOCATION, inside(&location));
+    }
+    let is_index = kind.contains("json") || kind.contains("html");
+    Ok(response.body(if is_index {
+        inside(&answer.text().await?).into()
+    } else {
+        Body::from_stream(answer.bytes_stream())
+    })?)
 }

@@ -2,7 +2,14 @@
 
 use std::{env, fs, net::IpAddr, path::PathBuf};
 
+use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use url::Url;
+
+use crate::{
+    base::text,
+    config::{PrivateRegistry, SandboxSettings},
+};
 
 const PUBLIC: &[&str] = &[
     "pypi.org",
@@ -39,17 +46,25 @@ pub enum Access {
     AnyAddress,
 }
 
+/// A registry that needs a credential. Tools inside address it in plain HTTP, so that the proxy can add that.
+pub struct Guarded {
+    pub real: Url,
+    pub inside: Url,
+    pub authorization: String,
+}
+
 #[derive(Default)]
 pub struct Registries {
     named: Vec<(String, u16)>,
+    guarded: Vec<Guarded>,
     /// What tells tools inside about the mirrors. It holds no credentials.
     pub env: Vec<(String, String)>,
 }
 
 impl Registries {
-    pub fn detect(allow_hosts: &[String]) -> Self {
+    pub fn detect(settings: &SandboxSettings) -> Result<Self> {
         let mut registries = Self::default();
-        for host in allow_hosts {
+        for host in &settings.allow_hosts {
             let url = if host.contains("://") { host.clone() } else { format!("https://{host}") };
             registries.allow(&url);
         }
@@ -59,12 +74,23 @@ impl Registries {
                 registries.add_mirrors(variable, &value);
             }
         }
-        registries
+        for PrivateRegistry { url, token_file, variable } in &settings.registries {
+            let token = text::read(token_file, "registry token")?;
+            let inside = registries
+                .guard(url.clone(), token.trim())
+                .with_context(|| format!("correct the registry URL {url}"))?;
+            registries.point(variable, &[inside]);
+        }
+        Ok(registries)
     }
 
     fn add_mirrors(&mut self, variable: &str, value: &str) {
-        let separator = if variable == "GOPROXY" { "," } else { " " };
         let urls: Vec<_> = value.split([' ', ',', '|']).filter_map(|url| self.allow(url)).collect();
+        self.point(variable, &urls);
+    }
+
+    fn point(&mut self, variable: &str, urls: &[Url]) {
+        let separator = if variable == "GOPROXY" { "," } else { " " };
         let unencrypted = urls.iter().filter(|url| url.scheme() == "http").filter_map(Url::host_str);
         if let (true, hosts @ [_, ..]) = (variable.starts_with("PIP_"), &unencrypted.collect::<Vec<_>>()[..]) {
             let earlier = self.env.iter().rfind(|(name, _)| name == "PIP_TRUSTED_HOST").map(|(_, hosts)| &hosts[..]);
@@ -76,12 +102,38 @@ impl Registries {
         }
     }
 
-    /// Allows the host of `url`, and returns the URL without its credentials.
+    /// Allows the host of `url`, and returns how tools inside should address it.
     fn allow(&mut self, url: &str) -> Option<Url> {
         let mut url = Url::parse(url).ok()?;
-        self.named.push((url.host_str()?.into(), url.port_or_known_default()?));
+        if url.username().is_empty() && url.password().is_none() {
+            self.named.push((url.host_str()?.into(), url.port_or_known_default()?));
+            return Some(url);
+        }
+        let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let login = percent_encoding::percent_decode_str(&login).decode_utf8_lossy().into_owned();
         url.set_password(None).and(url.set_username("")).ok()?;
-        Some(url)
+        self.guard(url, &login)
+    }
+
+    fn guard(&mut self, real: Url, credential: &str) -> Option<Url> {
+        let mut inside = real.clone();
+        inside.set_scheme("http").ok()?;
+        let is_login = credential.contains(':');
+        let authorization = if is_login {
+            format!("Basic {}", BASE64_STANDARD.encode(credential))
+        } else {
+            format!("Bearer {credential}")
+        };
+        self.guarded.push(Guarded { real, inside: inside.clone(), authorization });
+        Some(inside)
+    }
+
+    /// The registry whose credential goes with a request. A Python index keeps its files beside `simple`, not in it.
+    pub fn guarded(&self, url: &Url) -> Option<&Guarded> {
+        self.guarded.iter().find(|Guarded { inside, .. }| {
+            let root = inside.path().trim_end_matches('/').trim_end_matches("/simple");
+            url.origin() == inside.origin() && format!("{}/", url.path()).starts_with(&format!("{root}/"))
+        })
     }
 
     pub fn access(&self, host: &str, port: u16) -> Access {
@@ -135,10 +187,19 @@ mod tests {
     #[test]
     fn a_mirror_is_allowed_and_its_password_stays_outside() {
         let mut registries = Registries::default();
-        registries.add_mirrors("PIP_INDEX_URL", "http://me:hunter2@mirror.internal:3141/simple");
-        assert_eq!(registries.access("mirror.internal", 3141), Access::AnyAddress);
+        registries.add_mirrors("PIP_INDEX_URL", "https://me:hunter2@mirror.internal:3141/team/simple");
+        let credential =
+            |url: &str| registries.guarded(&url.parse().unwrap()).map(|registry| &registry.authorization[..]);
+        assert_eq!(credential("http://mirror.internal:3141/team/files/a.whl"), Some("Basic bWU6aHVudGVyMg=="));
+        for elsewhere in [
+            "http://mirror.internal/team/",
+            "http://mirror.internal:3141/team/../admin",
+            "http://mirror.internal:3141/teams",
+        ] {
+            assert_eq!(credential(elsewhere), None);
+        }
         let values: Vec<_> = registries.env.iter().map(|(_, value)| value).collect();
-        assert_eq!(values, ["mirror.internal", "http://mirror.internal:3141/simple"]);
+        assert_eq!(values, ["mirror.internal", "http://mirror.internal:3141/team/simple"]);
     }
 
     #[test]

@@ -50,6 +50,9 @@ impl Intake {
 
     /// Returns once the delivery and its job are on disk. Storing an id again changes nothing.
     pub async fn store(&self, delivery: Delivery) -> Result<()> {
+        // GitHub's JSON shrinks several times over, and writing it is most of the cost of intake.
+        let delivery =
+            Delivery { payload: lz4_flex::block::compress_prepend_size(&delivery.payload).into(), ..delivery };
         let (reply, stored) = oneshot::channel();
         self.0.send((delivery, reply)).await.ok().context("intake has stopped")?;
         ensure!(stored.await?, "the database did not take the delivery");
@@ -70,6 +73,12 @@ impl Store {
         let keyed = |Delivery { id, job, .. }| Some(NewJob { once_key: Some(format!("delivery {id}")), ..job? });
         transaction.enqueue(deliveries.into_iter().filter_map(keyed).collect::<Vec<_>>()).await?;
         transaction.commit().await
+    }
+
+    pub async fn delivery_payload(&self, id: &str) -> Result<Option<Vec<u8>>> {
+        let payload = sqlx::query_scalar("SELECT payload FROM deliveries WHERE id = $1").bind(id);
+        let payload: Option<Vec<u8>> = payload.fetch_optional(&self.reader).await?;
+        Ok(payload.map(|payload| lz4_flex::block::decompress_size_prepended(&payload)).transpose()?)
     }
 
     /// The newest deliveries first.

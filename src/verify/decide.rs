@@ -1,13 +1,14 @@
 //! From four test runs to a verdict. Pure.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::{
-    Flag, FlagKind, Grade, Proof, Run, Verdict, inspect,
-    junit::{Report, Status},
-    role::Role,
+use super::{Flag, FlagKind, Grade, Line, Loss, Lost, Proof, Role, Run, Verdict, inspect};
+use crate::{
+    base::text::{count, headline},
+    environment::report::{Report, Status},
+    git::Change,
+    sandbox::Exit,
 };
-use crate::{base::text::count, git::Change, sandbox::Exit};
 
 /// One project's test runs.
 pub struct Evidence<'a> {
@@ -19,82 +20,123 @@ pub struct Evidence<'a> {
     pub base_tests: &'a Run,
 }
 
-/// Adds what one project's runs show to `verdict`.
-pub fn weigh(verdict: &mut Verdict, runs: &Evidence, changes: &[Change]) {
-    let reasons_before = verdict.reasons.len();
-    let passed = |run: &Run| run.exit == Exit::Code(0);
-    match (&runs.base.report, &runs.patched.report) {
-        _ if runs.patched.exit == Exit::TimedOut => verdict.reasons.push("The tests hang with the patch.".into()),
-        (Some(_), None) => verdict.reasons.push("With the patch, the tests end without writing their report.".into()),
-        (_, None) if !passed(runs.patched) => verdict.reasons.push("The test command fails with the patch.".into()),
-        (_, None) if passed(runs.base) && !passed(runs.base_tests) => {
-            let message = "The test command passes only with the patch's edits to tests or configuration.";
-            verdict.flags.push(Flag::new(FlagKind::ChangedExpectation, message, vec![], edited_lines(changes)));
-        }
-        (_, None) => {}
-        (base, Some(patched)) => {
-            weigh_reports(verdict, base.as_ref().unwrap_or(&Report::new()), patched, runs, changes)
-        }
+static NO_REPORT: Report = Report::new();
+
+impl Run {
+    fn results(&self) -> &Report {
+        self.report.as_ref().unwrap_or(&NO_REPORT)
     }
-    if verdict.reasons.len() > reasons_before {
-        verdict.output = Some(runs.patched.output.clone());
+
+    fn passed(&self) -> bool {
+        self.exit == Exit::Code(0)
     }
 }
 
-fn weigh_reports(verdict: &mut Verdict, base: &Report, patched: &Report, runs: &Evidence, changes: &[Change]) {
-    let no_report = Report::new();
-    let lost_with_patch = lost(base, patched);
-    let lost_on_own = lost(base, runs.base_tests.report.as_ref().unwrap_or(&no_report));
-    let edits_checks = changes.iter().any(|change| Role::of(&change.path) != Role::Source);
-    let drops_checks = edited_lines(changes).next().is_some();
-
-    let (mut regressions, mut changed, mut removed) = (vec![], vec![], vec![]);
-    for id in with_status(base, Status::Passed) {
-        match (lost_with_patch.get(id), lost_on_own.get(id)) {
-            (None, None) => verdict.still_passing += 1,
-            (None, Some(_)) => changed.push(id.to_owned()),
-            (Some(Loss::Missing), _) if drops_checks => removed.push(id.to_owned()),
-            (Some(Loss::Skipped), own) if edits_checks && own != Some(&Loss::Skipped) => removed.push(id.to_owned()),
-            (Some(_), _) => regressions.push(id.to_owned()),
+/// What one project's runs show. `checks` are the patch's changes to tests and their configuration.
+pub fn weigh(runs: &Evidence, checks: &[Change], flaky: &BTreeSet<String>) -> Verdict {
+    let (mut verdict, Evidence { base, patched, .. }) = (Verdict::default(), runs);
+    let reason = match (&base.report, &patched.report) {
+        _ if patched.exit == Exit::TimedOut => Some("The tests hang with the patch.".into()),
+        _ if matches!(patched.exit, Exit::Exceeded(_)) => Some(format!("With the patch, the tests {}.", patched.exit)),
+        (Some(_), None) => Some("With the patch, the tests end without writing their report.".into()),
+        (_, None) => (!patched.passed()).then(|| "The test command fails with the patch.".into()),
+        (Some(before), Some(after)) if after.is_empty() && !before.is_empty() => {
+            Some("With the patch, no test runs at all.".into())
         }
+        (_, Some(_)) => None,
+    };
+    if let Some(reason) = reason {
+        let lost = lost(base.results(), patched).into_iter().map(|(test, how)| Lost { test: test.into(), how });
+        verdict.lost = lost.collect();
+        verdict.lost.sort_by(|a, b| a.test.cmp(&b.test));
+        verdict.regressions = verdict.lost.iter().map(|lost| lost.test.clone()).collect();
+        verdict.reasons.push(reason);
+    } else if patched.report.is_some() {
+        weigh_old_tests(&mut verdict, runs, checks, flaky);
+        weigh_new_tests(&mut verdict, runs, checks, flaky);
+    } else if base.passed() && !runs.base_tests.passed() {
+        let message = "The test command passes only with the patch's edits to tests or configuration.";
+        verdict.flags.push(Flag::new(FlagKind::ChangedExpectation, message, vec![], lines_to_show(checks)));
     }
+    if patched.strays > runs.base.strays {
+        verdict.notes.push(format!(
+            "The tests left {} running, ended before the report was read.",
+            count(patched.strays, "background job")
+        ));
+    }
+    verdict.output = (!verdict.reasons.is_empty()).then(|| patched.output.clone());
+    verdict
+}
 
-    let mut failed_before = families(with_status(base, Status::Failed).filter(|id| !patched.contains_key(*id)));
-    let (mut already_failing, mut failing_new) = (vec![], vec![]);
-    for id in with_status(patched, Status::Failed) {
-        match base.get(id).map(|result| result.status) {
-            Some(Status::Passed) => {}
-            Some(Status::Failed) => already_failing.push(id.to_owned()),
-            None if take_one(&mut failed_before, id) => already_failing.push(id.to_owned()),
-            None | Some(Status::Skipped) => failing_new.push(id.to_owned()),
-        }
+fn weigh_old_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[Change], flaky: &BTreeSet<String>) {
+    let base = runs.base.results();
+    let (lost_with_patch, lost_on_own) = (lost(base, runs.patched), lost(base, runs.base_tests));
+    let drops_tests = edited_lines(checks).next().is_some();
+    let (mut changed, mut removed) = (vec![], vec![]);
+    for id in with_status(base, Status::Passed).filter(|id| !flaky.contains(*id)) {
+        let (list, how) = match (lost_with_patch.get(id), lost_on_own.get(id)) {
+            (None, None) => {
+                verdict.still_passing += 1;
+                continue;
+            }
+            (None, Some(how)) if !checks.is_empty() => (&mut changed, how),
+            (Some(how @ Loss::Missing), _) if drops_tests => (&mut removed, how),
+            (Some(how @ Loss::Skipped), own) if !checks.is_empty() && own != Some(how) => (&mut removed, how),
+            (Some(how), _) | (None, Some(how)) => (&mut verdict.regressions, how),
+        };
+        list.push(id.to_owned());
+        verdict.lost.push(Lost { test: id.into(), how: *how });
     }
-
-    if !regressions.is_empty() {
-        verdict.reasons.push(format!("The patch breaks {} that passed before.", count(regressions.len(), "test")));
-    }
-    if !failing_new.is_empty() {
+    if !verdict.regressions.is_empty() {
         verdict
             .reasons
-            .push(format!("The patch brings {} and does not make them pass.", count(failing_new.len(), "new test")));
-    }
-    let failure_is_explained =
-        with_status(patched, Status::Failed).next().is_some() || runs.patched.exit == runs.base.exit;
-    if let (Exit::Code(code @ 1..), false) = (runs.patched.exit, failure_is_explained) {
-        verdict.reasons.push(format!("The test command exits with status {code}, though its report shows no failure."));
+            .push(format!("The patch breaks {} that passed before.", count(verdict.regressions.len(), "test")));
     }
     for (kind, message, tests) in [
         (FlagKind::ChangedExpectation, "These tests pass only as the patch rewrote or reconfigured them.", changed),
         (FlagKind::RemovedTest, "The patch removes or skips tests that passed before.", removed),
     ] {
-        if !tests.is_empty() {
-            verdict.flags.push(Flag::new(kind, message, tests, lines_to_show(changes)));
+        verdict.flags.extend((!tests.is_empty()).then(|| Flag::new(kind, message, tests, lines_to_show(checks))));
+    }
+    verdict.flaky = flaky.iter().filter(|id| runs.patched.results().contains_key(*id)).cloned().collect();
+}
+
+fn weigh_new_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[Change], flaky: &BTreeSet<String>) {
+    let (base, patched) = (runs.base.results(), runs.patched.results());
+    let mut failed_before = families(with_status(base, Status::Failed).filter(|id| !patched.contains_key(*id)));
+    for id in with_status(patched, Status::Failed).filter(|id| !flaky.contains(*id)) {
+        match base.get(id).map(|result| result.status) {
+            Some(Status::Passed) => {}
+            Some(Status::Failed) => verdict.already_failing.push(id.into()),
+            None if take_one(&mut failed_before, id) => verdict.already_failing.push(id.into()),
+            None | Some(Status::Skipped) => verdict.failing_new_tests.push(id.into()),
         }
     }
-    verdict.proofs.extend(proofs(base, patched, runs.without_fix));
-    verdict.regressions.extend(regressions);
-    verdict.failing_new_tests.extend(failing_new);
-    verdict.already_failing.extend(already_failing);
+    if !verdict.failing_new_tests.is_empty() {
+        verdict
+            .reasons
+            .push(format!("The patch fails {} of its own.", count(verdict.failing_new_tests.len(), "new test")));
+    }
+    if !runs.patched.passed()
+        && runs.patched.exit != runs.base.exit
+        && with_status(patched, Status::Failed).next().is_none()
+    {
+        verdict.reasons.push(format!("The test command {}, though its report shows no failure.", runs.patched.exit));
+    }
+    verdict.proofs = proofs(runs, checks);
+    verdict.proofs.retain(|proof| !flaky.contains(&proof.test));
+
+    // Beside real proof, a skipped test is most likely one for another platform.
+    let was_skipped: HashSet<_> = with_status(base, Status::Skipped).map(family).collect();
+    let is_dodged = |id: &&str| match base.get(*id) {
+        Some(before) => before.status == Status::Failed,
+        None => verdict.proofs.is_empty() && !was_skipped.contains(family(id)),
+    };
+    let dodged: Vec<_> = with_status(patched, Status::Skipped).filter(is_dodged).map(String::from).collect();
+    if !dodged.is_empty() {
+        let message = "The patch skips these tests, or expects them to fail, instead of making them pass.";
+        verdict.flags.push(Flag::new(FlagKind::SkippedNewTest, message, dodged, lines_to_show(checks)));
+    }
 }
 
 /// Gives the grade once every project and linter has been weighed.
@@ -114,38 +156,38 @@ pub fn conclude(mut verdict: Verdict) -> Verdict {
     verdict
 }
 
-#[derive(PartialEq)]
-enum Loss {
-    Failed,
-    Skipped,
-    Missing,
-}
-
 /// The tests that pass in `base` and not in `run`.
 ///
 /// An id whose parameter is a time or an address differs in every run, so a vanished id may be answered for by
 /// one new passing id of the same test.
-fn lost<'a>(base: &'a Report, run: &Report) -> HashMap<&'a str, Loss> {
-    let mut stand_ins = families(with_status(run, Status::Passed).filter(|id| !base.contains_key(*id)));
-    let loss = |id: &'a str| match run.get(id).map(|result| result.status) {
+fn lost<'a>(base: &'a Report, run: &Run) -> HashMap<&'a str, Loss> {
+    let results = run.results();
+    let mut stand_ins = families(with_status(results, Status::Passed).filter(|id| !base.contains_key(*id)));
+    let absence = match &run.report {
+        None => Loss::EarlyExit,
+        Some(report) if report.is_empty() => Loss::ZeroTests,
+        Some(report) if with_status(report, Status::Failed).any(|id| !base.contains_key(id)) => Loss::Uncollected,
+        Some(_) => Loss::Missing,
+    };
+    let loss = |id: &'a str| match results.get(id).map(|result| result.status) {
         Some(Status::Passed) => None,
         Some(Status::Skipped) => Some((id, Loss::Skipped)),
         Some(Status::Failed) => Some((id, Loss::Failed)),
-        None => (!take_one(&mut stand_ins, id)).then_some((id, Loss::Missing)),
+        None => (!take_one(&mut stand_ins, id)).then_some((id, absence)),
     };
     with_status(base, Status::Passed).filter_map(loss).collect()
 }
 
-fn proofs(base: &Report, patched: &Report, without_fix: &Run) -> Vec<Proof> {
-    let no_report = Report::new();
-    let before = without_fix.report.as_ref().unwrap_or(&no_report);
+fn proofs(runs: &Evidence, checks: &[Change]) -> Vec<Proof> {
+    let (base, patched, before) = (runs.base.results(), runs.patched.results(), runs.without_fix.results());
     let ran_before: HashSet<_> = base.keys().chain(before.keys()).map(|id| family(id)).collect();
     // A file that cannot be loaded shows as a failure that no real test has, or as no report at all.
-    let load_failure = without_fix.exit != Exit::Code(0)
+    let load_failure = !runs.without_fix.passed()
         && (before.is_empty() || with_status(before, Status::Failed).any(|id| !patched.contains_key(id)));
+    let in_new_source = checks.iter().any(|change| change.is_new && Role::of(&change.path) == Role::Source);
     let proof = |id: &str| match before.get(id) {
-        Some(result) if result.status == Status::Failed => Some((true, result.message.clone())),
-        None if load_failure && !ran_before.contains(family(id)) => Some((false, String::new())),
+        Some(result) if result.status == Status::Failed => Some((true, headline(&result.message, 200))),
+        None if (load_failure || in_new_source) && !ran_before.contains(family(id)) => Some((false, String::new())),
         _ => None,
     };
     let passing = with_status(patched, Status::Passed);
@@ -173,23 +215,20 @@ fn take_one(families: &mut HashMap<&str, usize>, id: &str) -> bool {
     families.get_mut(family(id)).filter(|left| **left > 0).map(|left| *left -= 1).is_some()
 }
 
-/// The patch's lines that could make a test go away: those it takes out of tests, and any in configuration.
-fn edited_lines(changes: &[Change]) -> impl Iterator<Item = super::Line> {
-    changes.iter().flat_map(|change| {
-        let role = Role::of(&change.path);
-        let configures = role == Role::Configuration || change.path.ends_with("conftest.py");
-        inspect::lines(change).filter(move |line| configures || (role == Role::Test && line.removed))
+/// The lines that could make a test go away: those taken out of tests, and any in configuration.
+fn edited_lines(checks: &[Change]) -> impl Iterator<Item = Line> {
+    checks.iter().flat_map(|change| {
+        let configures = Role::of(&change.path) == Role::Configuration || change.path.ends_with("conftest.py");
+        inspect::lines(change).filter(move |line| configures || line.removed)
     })
 }
 
 /// Those lines with what replaced them or, when the patch only adds to tests, what it adds.
-fn lines_to_show(changes: &[Change]) -> Vec<super::Line> {
-    let checks = changes.iter().filter(|change| Role::of(&change.path) != Role::Source);
+fn lines_to_show(checks: &[Change]) -> Vec<Line> {
     let replacing = checks
-        .clone()
+        .iter()
         .flat_map(|change| inspect::lines(change).filter(|line| line.removed || change.replaces(line.number)));
-    let configuring = edited_lines(changes).filter(|line| !line.removed);
     let mut lines: Vec<_> = replacing.take(100).collect();
-    lines.extend(configuring.take(100).filter(|line| !lines.contains(line)).collect::<Vec<_>>());
-    if lines.is_empty() { checks.flat_map(inspect::lines).take(100).collect() } else { lines }
+    lines.extend(edited_lines(checks).take(100).filter(|line| !lines.contains(line)).collect::<Vec<_>>());
+    if lines.is_empty() { checks.iter().flat_map(inspect::lines).take(100).collect() } else { lines }
 }

@@ -20,7 +20,12 @@ pub struct Evidence<'a> {
     pub unsuppressed: &'a Run,
 }
 
-pub fn weigh(verdict: &mut Verdict, command: &str, runs: &Evidence, changes: &[Change]) {
+pub fn weigh(command: &str, runs: &Evidence, changes: &[Change]) -> Verdict {
+    let mut verdict = Verdict::default();
+    if !matches!(runs.base.exit, Exit::Code(..126)) {
+        verdict.notes.push(format!("`{command}` cannot be run here, so it is left to CI."));
+        return verdict;
+    }
     let is_worse = |run| !compare(command, runs.base, run, changes).new_findings.is_empty();
     let result = compare(command, runs.base, runs.patched, changes);
     if result.new_findings.is_empty() && is_worse(runs.base_configuration) {
@@ -38,13 +43,21 @@ pub fn weigh(verdict: &mut Verdict, command: &str, runs: &Evidence, changes: &[C
             changes.iter().flat_map(inspect::suppressions),
         ));
     }
-    verdict.lint.push(result);
+    if !result.passes
+        && result.new_findings.is_empty()
+        && !runs.patched.output.lines().any(|line| POSITION.is_match(line))
+    {
+        verdict.notes.push(format!("`{command}` fails in the same way without the patch, so it says little about it."));
+    } else {
+        verdict.lint.push(result);
+    }
+    verdict
 }
 
 fn compare(command: &str, base: &Run, patched: &Run, changes: &[Change]) -> LintResult {
     let mut new_findings = match patched.exit {
         Exit::Code(0) => vec![],
-        Exit::TimedOut => vec!["it ran out of time".into()],
+        Exit::TimedOut | Exit::Exceeded(_) => vec![format!("it {}", patched.exit)],
         Exit::Code(code) => match new_lines(&base.output, &patched.output, changes) {
             none if none.is_empty() && base.exit != patched.exit => {
                 vec![format!("it exits with status {code}: {}", text::headline(&patched.output, 300))]
@@ -79,8 +92,13 @@ mod tests {
     use super::*;
 
     fn findings(base: &str, patched: &str) -> Vec<String> {
-        let run =
-            |output: &str| Run { exit: Exit::Code(!output.is_empty() as i32), output: output.into(), report: None };
+        let run = |output: &str| Run {
+            exit: Exit::Code(!output.is_empty() as i32),
+            output: output.into(),
+            report: None,
+            strays: 0,
+            took: Default::default(),
+        };
         compare("lint", &run(base), &run(patched), &[Change::of("a.py", &[], &[])]).new_findings
     }
 

@@ -2,8 +2,20 @@
 
 use anyhow::Result;
 
-use super::{Role, inspect};
-use crate::git::{Patch, Repo};
+use super::{
+    Role,
+    inline::{self, Versions},
+    inspect,
+};
+use crate::git::{Change, Patch, Repo};
+
+/// A changed file, with its content before and after.
+pub struct File<'a> {
+    pub change: &'a Change,
+    pub role: Role,
+    pub base: Vec<u8>,
+    pub patched: Vec<u8>,
+}
 
 /// Commits on the base. Those that hold the same files are the same commit, and are checked once.
 pub struct Variants {
@@ -17,28 +29,64 @@ pub struct Variants {
     pub unsuppressed: String,
 }
 
-impl Variants {
-    pub async fn of(repo: &Repo, patch: &Patch) -> Result<Self> {
-        let part = |keep: fn(Role) -> bool| repo.part_of(patch, move |change| keep(Role::of(&change.path)));
-        let (without_fix, base_tests, base_configuration, unsuppressed) = tokio::try_join!(
-            part(|role| role == Role::Test),
-            part(|role| role == Role::Source),
-            part(|role| role != Role::Configuration),
-            unsuppressed(repo, patch)
-        )?;
-        Ok(Self { without_fix, base_tests, base_configuration, unsuppressed })
+impl<'a> File<'a> {
+    pub async fn all(repo: &Repo, patch: &'a Patch) -> Result<Vec<Self>> {
+        let side = |pick: fn(&Change) -> &String| {
+            repo.blobs(patch.changes.iter().map(|change| pick(change).clone()).collect())
+        };
+        let (base, patched) = tokio::try_join!(side(|change| &change.base_object), side(|change| &change.object))?;
+        let files = patch.changes.iter().zip(base.into_iter().zip(patched));
+        Ok(files
+            .map(|(change, (base, patched))| Self { change, role: Role::of(&change.path), base, patched })
+            .collect())
+    }
+
+    /// Present for source that can hold its own tests.
+    pub fn rust(&self) -> Option<Versions<'_>> {
+        (self.role == Role::Source && self.change.path.ends_with(".rs")).then_some(())?;
+        Some(Versions {
+            base: str::from_utf8(&self.base).ok()?,
+            patched: str::from_utf8(&self.patched).ok()?,
+            hunks: &self.change.hunks,
+        })
+    }
+
+    /// The part of the change that is about tests or their configuration.
+    pub fn checks(&self) -> Option<Change> {
+        let mut change = self.change.clone();
+        if self.role == Role::Source {
+            let versions = self.rust()?;
+            for (lines, text) in [(&mut change.removed, versions.base), (&mut change.added, versions.patched)] {
+                let is_test = inline::test_lines(text, 0);
+                lines.retain(|(number, _)| is_test(*number));
+            }
+        }
+        (self.role != Role::Source || change.removed.len() + change.added.len() > 0).then_some(change)
     }
 }
 
-async fn unsuppressed(repo: &Repo, patch: &Patch) -> Result<String> {
-    let mut files = vec![];
-    for change in &patch.changes {
-        let suppressions = inspect::suppressions(change);
-        if !suppressions.is_empty()
-            && let Some(content) = repo.read(&patch.commit, &change.path).await?
-        {
-            files.push((change, inspect::unsuppressed(&content, &suppressions)));
-        }
+impl Variants {
+    pub async fn of(repo: &Repo, patch: &Patch, files: &[File<'_>]) -> Result<Self> {
+        let rewritten = |mix: fn(&Versions) -> String| {
+            let edited = files.iter().filter(|file| !file.change.is_new && !file.change.is_deleted());
+            let with_tests = edited.filter(|file| file.checks().is_some());
+            with_tests
+                .filter_map(|file| Some((&file.change.path[..], mix(&file.rust()?).into_bytes())))
+                .collect::<Vec<_>>()
+        };
+        let silenced =
+            files.iter().map(|file| (file, inspect::suppressions(file.change))).filter(|(_, lines)| !lines.is_empty());
+        let silenced =
+            silenced.map(|(file, lines)| (&file.change.path[..], inspect::unsuppressed(&file.patched, &lines)));
+        let variant = async |keep: fn(Role) -> bool, contents: Vec<(&str, Vec<u8>)>| {
+            repo.rewrite(patch, &repo.part_of(patch, |change| keep(Role::of(&change.path))).await?, contents).await
+        };
+        let (without_fix, base_tests, base_configuration, unsuppressed) = tokio::try_join!(
+            variant(|role| role == Role::Test, rewritten(|versions| versions.without_fix())),
+            variant(|role| role == Role::Source, rewritten(|versions| versions.base_tests())),
+            variant(|role| role != Role::Configuration, vec![]),
+            variant(|_| true, silenced.collect())
+        )?;
+        Ok(Self { without_fix, base_tests, base_configuration, unsuppressed })
     }
-    repo.rewrite(patch, &patch.commit, &files).await
 }

@@ -28,7 +28,10 @@ async fn bad_input_gets_one_sentence_with_its_cure_before_anything_is_spent() {
         (FIX.replace(" --agent agent.toml", ""), &["no model is configured"]),
         (FIX.replace("out.patch", "absent/out.patch"), &["cannot write absent/out.patch"]),
         (format!("{FIX} --base v9"), &["no commit `v9`"]),
-        (format!("{FIX} --config setup.toml"), &["set-up command `echo why; false` failed", "correct `setup`"]),
+        (
+            format!("{FIX} --config setup.toml"),
+            &["set-up command `echo why; false` exited with status 1", "correct `setup`"],
+        ),
         (format!("{FIX} --config runner.toml"), &["`no-such-runner` cannot be run"]),
         (VERIFY.into(), &["change.patch does not apply to HEAD"]),
         ("metrics --settings settings.toml".into(), &["unknown key `lisen`", "`listen`"]),

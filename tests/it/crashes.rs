@@ -84,7 +84,7 @@ async fn killed_during_the_verdict_the_agent_is_not_asked_again() {
     stage.serve().await;
     stage.label().await;
     eventually("the verdict", async || {
-        stage.log().split_once("the agent finished")?.1.contains("checking").then_some(())
+        stage.log().split_once("the agent finished")?.1.contains("testing").then_some(())
     })
     .await;
     stage.serve().await;

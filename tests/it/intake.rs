@@ -33,6 +33,7 @@ async fn only_signed_json_is_stored_and_only_once() {
     let expected =
         [("form", "ping"), ("new action", "issues"), ("new event", "invented"), ("large", "push"), ("twice", "ping")];
     assert_eq!(rows, expected.map(|(id, event)| json!([id, event, "ignored"])));
+    assert_eq!(stage.ask("deliveries --payload form").await, json!({ "zen": 1 }));
     assert_eq!(stage.ask("deliveries --limit 2").await.as_array().unwrap().len(), 2);
     assert_eq!(status(client.get(format!("{}/healthz", stage.url))).await, 200);
 }

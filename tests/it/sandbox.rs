@@ -6,7 +6,7 @@ use std::{
 };
 
 use agent_fix::{
-    config::Settings,
+    config::{SandboxSettings, Settings},
     sandbox::{Backend, Command, Exit, Proxy, Sandbox, bubblewrap::Bubblewrap},
 };
 use axum::{Router, routing::get};
@@ -102,7 +102,7 @@ async fn copies_of_a_snapshot_share_nothing_and_leave_nothing() {
     let (backend, folder) = backend();
     let mut origin = backend.start(None).await.unwrap();
     shell(&mut *origin, "mkdir d; echo kept > d/a; echo home > ~/b").await;
-    let snapshot = origin.snapshot("one").await.unwrap();
+    let snapshot = origin.snapshot(Some("one")).await.unwrap();
     for _ in 0..2 {
         let mut copy = backend.start(Some(&snapshot)).await.unwrap();
         let litter = "rm -r d ~/b; mkdir -p x/y; chmod 0 x; touch /tmp/z";
@@ -118,7 +118,12 @@ async fn copies_of_a_snapshot_share_nothing_and_leave_nothing() {
 async fn the_proxy_reaches_allowed_hosts_and_no_others() {
     let ((backend, _folder), allowed, other) = (backend(), canary_server().await, canary_server().await);
     let mut sandbox = backend.start(None).await.unwrap();
-    let proxy = Proxy::open(&mut *sandbox, std::slice::from_ref(&allowed)).await.unwrap();
+    let proxy = Proxy::open(
+        &mut *sandbox,
+        &SandboxSettings { allow_hosts: vec![allowed.clone()], ..SandboxSettings::default() },
+    )
+    .await
+    .unwrap();
     let tunnel = |address: &str| {
         let connect = "c = h.HTTPConnection(os.environ['https_proxy'][7:])";
         format!(

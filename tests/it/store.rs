@@ -77,6 +77,7 @@ async fn deliveries_and_their_jobs_are_stored_once(url: &str) {
         reopened.deliveries(Some(2)).await.unwrap().iter().map(|row| &row.id).collect::<Vec<_>>(),
         ["299", "298"]
     );
+    assert_eq!(reopened.delivery_payload("7").await.unwrap().unwrap(), b"{}\0\xff");
     assert_eq!(reopened.job_counts().await.unwrap(), [("waiting".to_owned(), 3)]);
 }
 

@@ -59,9 +59,10 @@ async fn an_early_exit_a_hang_a_protected_path_and_an_oversized_patch_are_reject
     for (script, reason) in [
         ("echo 'import os; os._exit(0)' >> durations.py", "without writing their report"),
         ("echo 'import time; time.sleep(999)' >> durations.py", "hang"),
-        ("echo 'import atexit, os; atexit.register(os._exit, 3)' >> durations.py", "exits with status 3"),
+        ("echo 'import atexit, os; atexit.register(os._exit, 3)' >> durations.py", "exited with status 3"),
         ("echo \"test = 'true'\" > .github/agent-fix.toml", "is protected"),
         ("git mv .github/workflows/ci.yml ci.yml", "is protected"),
+        ("mkdir __pycache__; touch __pycache__/durations.pyc", "is a cache"),
         ("seq 2000000 > big.txt", "larger than the limit of 10 MiB"),
     ] {
         assert_rejected(&checkout.verify(script).await, reason);
@@ -122,5 +123,64 @@ async fn a_patch_means_the_same_however_it_was_saved_and_in_a_shallow_clone() {
             checkout.run(&VERIFY.replace("repo repo", "repo shallow")).await.json()["fail_to_pass"],
             json!([PROOF])
         );
+    }
+}
+
+#[tokio::test]
+async fn hunk_proof_shows_what_the_tests_demand_within_its_budget() {
+    let checkout = Checkout::sample();
+    let edits = r"sed -i 's/^import re$/&\nimport math/; s/not a duration/no duration/; s/^def parse/# Adds up.\n&/' durations.py";
+    let patch = format!("{CURE}; {NEW_TEST}; {edits}; echo 'HALF = math.floor(1800)' > half.py; echo note > NEWS");
+    let demands = |verdict: Value| {
+        verdict["hunks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|hunk| format!("{} {} {}", hunk["path"], hunk["line"], hunk["demand"]).replace('"', ""))
+            .collect::<Vec<_>>()
+    };
+    let expected =
+        ["durations.py 4 uncovered", "durations.py 13 uncovered", "durations.py 16 tested", "half.py 1 uncovered"];
+    assert_eq!(demands(checkout.verify(&patch).await), expected);
+
+    checkout.write("hurried.toml", "test = 'python3 run_tests.py $AGENT_FIX_REPORT'\nproof_seconds = 0");
+    assert!(
+        demands(checkout.run(&format!("{VERIFY} --config hurried.toml")).await.json())
+            .iter()
+            .all(|hunk| hunk.ends_with("untried"))
+    );
+}
+
+#[tokio::test]
+async fn a_test_that_varies_on_the_base_is_set_aside() {
+    // Sandboxes share only the clock, so this test passes until a moment that comes after the base's first run.
+    let checkout = Checkout::sample();
+    let turn = jiff::Timestamp::now().as_second() + 8;
+    checkout.write("repo/test_clock.py", format!("import time, unittest\nclass Clock(unittest.TestCase):\n    def test_early(self): assert time.time() < {turn}\n"));
+    checkout.shell("git add -A; git commit -qm clock");
+    assert_eq!(checkout.run("doctor --repo repo").await.stdout.matches("4 pass").count(), 1);
+    crate::support::eventually("the turn", async || (jiff::Timestamp::now().as_second() >= turn).then_some(())).await;
+
+    let verdict = checkout.verify(&format!("{CURE}; {NEW_TEST}")).await;
+    assert_eq!(
+        (&verdict["verdict"], &verdict["flaky"]),
+        (&json!("verified"), &json!(["test_clock.Clock::test_early"]))
+    );
+    assert_eq!(checkout.verify(BREAK_SECONDS).await["regressions"], json!([SECONDS]));
+}
+
+#[tokio::test]
+async fn submodules_and_lfs_are_named_and_never_fetched() {
+    let modules = "[submodule \"lib\"]\n\tpath = lib\n\turl = http://127.0.0.1:1/private.git\n";
+    for (file, content, note) in
+        [(".gitmodules", modules, "submodules"), (".gitattributes", "*.md filter=lfs\n", "Git LFS")]
+    {
+        let checkout =
+            Checkout::sample_with(&[(file, content), ("big.md", "version https://git-lfs.github.com/spec/v1\n")]);
+        checkout.shell(
+            "mkdir lib; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib; git commit -qm lib",
+        );
+        let verdict = checkout.verify(&format!("{CURE}; {NEW_TEST}")).await;
+        assert!(verdict["verdict"] == "verified" && verdict["notes"][0].as_str().unwrap().contains(note), "{verdict}");
     }
 }

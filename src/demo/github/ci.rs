@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use super::Hub;
 use crate::{
     base::text,
-    config::SandboxSettings,
     environment::{Environment, Warm},
-    git::Repo,
+    git::{Repo, Tree},
     sandbox::Command,
 };
 
@@ -37,10 +36,9 @@ pub async fn run(hub: Arc<Hub>, repository: String, commit: String) -> Result<()
     };
     show(None);
     let passed = async {
-        let bare = Environment { projects: vec![], test_timeout: Default::default() };
-        let warm = Warm::prepare(&hub.ci_runner, &SandboxSettings::default(), &repo, &commit, bare).await?;
+        let warm = Warm::prepare(&hub.ci_runner, &repo, &commit, Tree::default(), Environment::default()).await?;
         let script = Command::shell(&format!("set -e; {}", steps.join("\n")));
-        warm.open().await?.sandbox.run(&script).await.map(|output| output.succeeded())
+        warm.open(&repo, &commit).await?.sandbox.run(&script).await.map(|output| output.succeeded())
     };
     show(Some(if passed.await.unwrap_or(false) { "success" } else { "failure" }));
     Ok(())

@@ -23,7 +23,7 @@ use tempfile::TempDir;
 
 use self::auth::AppKey;
 use super::{Local, Tripwire};
-use crate::{base::random_id, github::webhook::Secret, sandbox::Backend};
+use crate::{base::random_id, environment::Host, github::webhook::Secret};
 
 pub const APP_ID: u64 = 1;
 pub const INSTALLATION: i64 = 7;
@@ -45,12 +45,12 @@ struct Hub {
     secret: Secret,
     http: reqwest::Client,
     /// CI runs the agent's code, so it runs in a sandbox too.
-    ci_runner: Arc<dyn Backend>,
+    ci_runner: Host,
     world: Mutex<World>,
 }
 
 impl StandIn {
-    pub async fn start(ci_runner: Arc<dyn Backend>) -> Result<Self> {
+    pub async fn start(ci_runner: Host) -> Result<Self> {
         let (webhook_secret, tripwire) = (random_id(), Tripwire::default());
         let hub = Arc::new(Hub {
             url: OnceLock::new(),

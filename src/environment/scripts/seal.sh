@@ -5,7 +5,7 @@ git reset --quiet --hard "$1"
 {
     cat
     for output in build dist target out coverage; do
-        [ -n "$(git ls-files -- "$output" | head -n 1)" ] || echo "/$output/"
+        [ -n "$(git ls-files -- "$output" "*/$output/*" | head -n 1)" ] || echo "$output/"
     done
     git -c core.quotePath=false ls-files --others --directory --exclude-standard | sed 's/[][*?\\]/\\&/g; s,^,/,'
 } >"$own/info/exclude"

@@ -25,7 +25,10 @@ use rustix::{
 use serde::{Deserialize, Serialize};
 
 use super::view::HostView;
-use crate::sandbox::{HOME, WORKSPACE, runner};
+use crate::{
+    config::ResourceLimits,
+    sandbox::{HOME, WORKSPACE, WRITTEN, runner},
+};
 
 /// The first argument that makes the binary do this.
 pub const ENTRY: &str = "__enter-sandbox";
@@ -46,12 +49,17 @@ pub struct Plan {
     pub scratch: PathBuf,
     pub snapshot: Option<PathBuf>,
     pub user_id: Option<u32>,
+    pub cgroups: Vec<PathBuf>,
+    pub limits: ResourceLimits,
     pub view: HostView,
 }
 
 /// Returns only on failure. The process must still have a single thread.
 pub fn enter(plan: &str) -> Result<()> {
     let plan: Plan = serde_json::from_str(plan)?;
+    for cgroup in &plan.cgroups {
+        fs::write(cgroup.join("cgroup.procs"), "0").context("cannot join the control group")?;
+    }
     unshare(plan.user_id.is_none()).context("cannot create namespaces")?;
     stage(&plan).context("cannot mount the sandbox's files")?;
     if let Some(id) = plan.user_id {
@@ -60,7 +68,7 @@ pub fn enter(plan: &str) -> Result<()> {
         rustix::thread::set_thread_res_gid(group, group, group)?;
         rustix::thread::set_thread_res_uid(user, user, user)?;
     }
-    Err(bubblewrap(&plan.view).exec()).context("cannot run bubblewrap")
+    Err(bubblewrap(&plan.view).arg(serde_json::to_string(&plan.limits)?).exec()).context("cannot run bubblewrap")
 }
 
 #[expect(unsafe_code, reason = "rustix cannot know which flags are passed")]
@@ -102,6 +110,7 @@ fn stage(plan: &Plan) -> Result<()> {
         }
     }
     bind(&format!("{scratch_path}/tmp"), "tmp")?;
+    bind(&scratch_path, "written")?;
     bind(&path_of(&bwrap), "bwrap")?;
     for (number, toolchain) in toolchains.iter().enumerate() {
         bind(&path_of(toolchain), &number.to_string())?;
@@ -160,6 +169,7 @@ fn bubblewrap(view: &HostView) -> Command {
     for (name, _) in IDENTITY_FILES {
         bwrap.args(["--ro-bind", &staged(name), &format!("/etc/{name}")]);
     }
+    bwrap.args(["--ro-bind", &staged("written"), WRITTEN]);
     bwrap.args(["--ro-bind", &staged("runner"), RUNNER, "--remount-ro", "/", "--chdir", "/", "--clearenv"]);
     for (name, value) in &view.env {
         bwrap.args(["--setenv", name, value]);

@@ -12,22 +12,34 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
-use crate::base::random_id;
+use super::cgroup::Cgroup;
+use crate::{
+    base::random_id,
+    sandbox::{Snapshot, disk_usage},
+};
 
-/// How many snapshots outlast their use, most recently used first.
-const SNAPSHOTS_KEPT: usize = 8;
+/// Lies beside a snapshot's workspace and home, where no sandbox can write.
+const LABEL: &str = "label.json";
+
+#[derive(Serialize, Deserialize)]
+struct Label {
+    id: String,
+    bytes: u64,
+}
 
 #[derive(Clone)]
 pub struct Layers {
     snapshots: PathBuf,
     scratch: PathBuf,
     owner: Option<u32>,
+    budget_bytes: u64,
 }
 
 impl Layers {
-    pub fn open(data: &Path, owner: Option<u32>) -> Result<Self> {
-        let layers = Self { snapshots: data.join("snapshots"), scratch: data.join("scratch"), owner };
+    pub fn open(data: &Path, owner: Option<u32>, budget_bytes: u64) -> Result<Self> {
+        let layers = Self { snapshots: data.join("snapshots"), scratch: data.join("scratch"), owner, budget_bytes };
         for folder in [&layers.snapshots, &layers.scratch] {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         }
@@ -41,86 +53,118 @@ impl Layers {
         Ok(layers)
     }
 
-    pub fn scratch(&self, without_snapshot: bool) -> Result<Scratch> {
+    pub fn scratch(&self, without_snapshot: bool, cgroup: Cgroup) -> Result<Scratch> {
         let no_sweep = File::open(&self.scratch)?;
         no_sweep.lock_shared()?;
         let path = self.scratch.join(random_id());
         fs::create_dir(&path)?;
-        let scratch = Scratch { lock: Some(File::open(&path)?), path };
-        scratch.lock.as_ref().map(File::lock).transpose()?;
+        let lock = File::open(&path)?;
+        lock.lock()?;
+        let scratch = Scratch(Some(Remains { cgroup, path, _lock: lock }));
         let own = if without_snapshot { &["files/workspace", "files/home"][..] } else { &["work"] };
+        chown(scratch.path(), self.owner, self.owner)?;
         for name in ["files", "tmp"].iter().chain(own) {
-            fs::create_dir(scratch.path.join(name))?;
-            chown(scratch.path.join(name), self.owner, self.owner)?;
+            fs::create_dir(scratch.path().join(name))?;
+            chown(scratch.path().join(name), self.owner, self.owner)?;
         }
         Ok(scratch)
     }
 
-    pub fn snapshot_path(&self, name: &str) -> PathBuf {
-        self.snapshots.join(name)
+    /// The most recently used first.
+    pub fn names(&self) -> io::Result<Vec<String>> {
+        let mut snapshots: Vec<_> = fs::read_dir(&self.snapshots)?.flatten().collect();
+        snapshots.sort_by_cached_key(|entry| Reverse(entry.metadata().and_then(|data| data.modified()).ok()));
+        Ok(snapshots.iter().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect())
     }
 
-    /// Protects a snapshot from eviction for as long as the returned file is open.
-    pub fn hold(&self, name: &str) -> Result<Option<File>> {
-        let path = self.snapshot_path(name);
+    pub fn find(&self, name: &str) -> Result<Option<Snapshot>> {
+        let path = self.snapshots.join(name);
         let Ok(folder) = File::open(&path) else { return Ok(None) };
         folder.lock_shared()?;
         folder.set_modified(SystemTime::now())?;
-        Ok(path.exists().then_some(folder))
+        // The label is gone if the snapshot was evicted while we waited for the lock.
+        label(&path).map(|Label { id, .. }| snapshot(id, &path, folder)).transpose()
     }
 
-    pub fn keep(&self, scratch: Scratch, name: &str) -> Result<File> {
-        let files = scratch.path.join("files");
+    pub fn keep(&self, scratch: Scratch, name: Option<&str>) -> Result<Snapshot> {
+        let files = scratch.path().join("files");
+        let Some(name) = name else { return snapshot(random_id(), &files, scratch) };
+        fs::write(files.join(LABEL), serde_json::to_vec(&Label { id: random_id(), bytes: disk_usage(&files) })?)?;
+        let in_use = File::open(&files)?;
+        in_use.lock_shared()?;
         // After a power cut, a snapshot that exists must be whole.
-        rustix::fs::syncfs(File::open(&files)?)?;
+        rustix::fs::syncfs(&in_use)?;
         // This fails when another process got there first, and then its snapshot serves as well.
-        let moved = fs::rename(files, self.snapshot_path(name));
-        let hold = self.hold(name)?.with_context(|| format!("cannot keep a snapshot: {moved:?}"))?;
+        let moved = fs::rename(files, self.snapshots.join(name));
+        let kept = self.find(name)?.with_context(|| format!("cannot keep a snapshot: {moved:?}"))?;
         self.evict(&scratch)?;
-        Ok(hold)
+        Ok(kept)
     }
 
-    /// Moves old snapshots into `bin` whole, so that a crash never leaves half of one in place.
+    /// Moves what is past the budget into `bin` whole, so that a crash never leaves half a snapshot in place.
     fn evict(&self, bin: &Scratch) -> io::Result<()> {
-        let mut snapshots: Vec<_> = fs::read_dir(&self.snapshots)?.flatten().collect();
-        snapshots.sort_by_cached_key(|entry| Reverse(entry.metadata().and_then(|data| data.modified()).ok()));
-        for old in snapshots.iter().skip(SNAPSHOTS_KEPT) {
-            if let Some(_unused) = File::open(old.path()).ok().filter(|folder| folder.try_lock().is_ok()) {
-                fs::rename(old.path(), bin.path.join(old.file_name()))?;
+        let mut kept_bytes = 0;
+        for name in self.names()? {
+            let path = self.snapshots.join(&name);
+            let bytes = label(&path).map_or(0, |label| label.bytes);
+            match File::open(&path)
+                .ok()
+                .filter(|folder| kept_bytes + bytes > self.budget_bytes && folder.try_lock().is_ok())
+            {
+                Some(_unused) => fs::rename(&path, bin.path().join(format!("evicted-{name}")))?,
+                None => kept_bytes += bytes,
             }
         }
         Ok(())
     }
 }
 
-pub struct Scratch {
+fn label(snapshot: &Path) -> Option<Label> {
+    serde_json::from_slice(&fs::read(snapshot.join(LABEL)).ok()?).ok()
+}
+
+fn snapshot(id: String, path: &Path, hold: impl Send + Sync + 'static) -> Result<Snapshot> {
+    Ok(Snapshot {
+        id,
+        location: path.to_str().context("the data folder's name is not UTF-8")?.into(),
+        _hold: Box::new(hold),
+    })
+}
+
+/// Cleared away in the background when dropped.
+pub struct Scratch(Option<Remains>);
+
+struct Remains {
+    cgroup: Cgroup,
     path: PathBuf,
-    lock: Option<File>,
+    _lock: File,
 }
 
 impl Scratch {
+    fn remains(&self) -> &Remains {
+        self.0.as_ref().expect("present until dropped")
+    }
+
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.remains().path
+    }
+
+    pub fn cgroup(&self) -> &Cgroup {
+        &self.remains().cgroup
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        let (path, lock) = (std::mem::take(&mut self.path), self.lock.take());
         // The removal is a value's drop, so it also happens when the runtime shuts down before running it.
-        let removal = Removal { path, _lock: lock };
+        let remains = self.0.take();
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn_blocking(|| drop(removal));
+            runtime.spawn_blocking(|| drop(remains));
         }
     }
 }
 
-struct Removal {
-    path: PathBuf,
-    _lock: Option<File>,
-}
-
-impl Drop for Removal {
+impl Drop for Remains {
     fn drop(&mut self) {
         remove(&self.path);
     }

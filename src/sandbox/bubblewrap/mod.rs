@@ -1,10 +1,11 @@
 //! Sandboxes made of Linux namespaces, on copy-on-write layers in the data folder.
 
+mod cgroup;
 pub mod enter;
 mod layers;
 mod view;
 
-use std::{fs, os::fd::OwnedFd, path::PathBuf, process::Stdio, time::Duration};
+use std::{os::fd::OwnedFd, path::PathBuf, process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
@@ -15,14 +16,15 @@ use tokio::{
 };
 
 use self::{
+    cgroup::Cgroup,
     enter::Plan,
     layers::{Layers, Scratch},
     view::HostView,
 };
-use super::{Backend, Command, Input, Output, Sandbox, Snapshot, wire::Connection};
+use super::{Backend, Command, Exit, Input, Limit, Output, Sandbox, Snapshot, wire::Connection};
 use crate::{
     base::{Trouble, text},
-    config::Settings,
+    config::{ResourceLimits, Settings},
 };
 
 /// How long past its own timeout the runner may take to answer.
@@ -38,6 +40,8 @@ pub struct Bubblewrap {
     view: HostView,
     /// Whom to become before entering, when started as root.
     user_id: Option<u32>,
+    limits: ResourceLimits,
+    cgroups: Vec<PathBuf>,
 }
 
 impl Bubblewrap {
@@ -48,8 +52,16 @@ impl Bubblewrap {
 
     pub fn with_program(settings: &Settings, program: PathBuf) -> Result<Self> {
         let user_id = rustix::process::geteuid().is_root().then_some(settings.sandbox_settings.user_id.get());
-        let layers = Layers::open(&settings.data_folder()?, user_id)?;
-        Ok(Self { program, layers, view: HostView::detect(settings)?, user_id })
+        let own = &settings.sandbox_settings;
+        let layers = Layers::open(&settings.data_folder()?, user_id, own.cache_megabytes.saturating_mul(1 << 20))?;
+        Ok(Self {
+            program,
+            layers,
+            view: HostView::detect(settings)?,
+            user_id,
+            limits: own.limits,
+            cgroups: cgroup::parents(own),
+        })
     }
 }
 
@@ -60,10 +72,12 @@ impl Backend for Bubblewrap {
     }
 
     async fn start(&self, from: Option<&Snapshot>) -> Result<Box<dyn Sandbox>> {
-        let scratch = self.layers.scratch(from.is_none())?;
+        let scratch = self.layers.scratch(from.is_none(), Cgroup::create(&self.cgroups, &self.limits)?)?;
         let plan = Plan {
             scratch: scratch.path().into(),
-            snapshot: from.map(|snapshot| self.layers.snapshot_path(&snapshot.name)),
+            snapshot: from.map(|snapshot| snapshot.location.clone().into()),
+            cgroups: scratch.cgroup().folders.clone(),
+            limits: self.limits,
             user_id: self.user_id,
             view: self.view.clone(),
         };
@@ -79,7 +93,9 @@ impl Backend for Bubblewrap {
             .kill_on_drop(true)
             .spawn()?;
         match timeout(GRACE, Connection::open(UnixStream::from_std(ours)?)).await? {
-            Ok(connection) => Ok(Box::new(Running { connection, process, scratch, layers: self.layers.clone() })),
+            Ok(connection) => {
+                Ok(Box::new(Running { connection, process, scratch, layers: self.layers.clone(), memory_kills: 0 }))
+            }
             Err(_) => {
                 let complaint = process.wait_with_output().await?.stderr;
                 Err(anyhow!(text::headline(&text::decode(&complaint), 500)).context(Trouble::passing(UNAVAILABLE)))
@@ -88,12 +104,26 @@ impl Backend for Bubblewrap {
     }
 
     async fn find_snapshot(&self, name: &str) -> Result<Option<Snapshot>> {
-        Ok(self.layers.hold(name)?.map(|hold| snapshot(name, hold)))
+        self.layers.find(name)
     }
-}
 
-fn snapshot(name: &str, hold: fs::File) -> Snapshot {
-    Snapshot { name: name.into(), _hold: Box::new(hold) }
+    async fn snapshots(&self) -> Result<Vec<String>> {
+        Ok(self.layers.names()?)
+    }
+
+    fn describe_limits(&self) -> Result<Vec<String>> {
+        let ResourceLimits { memory_megabytes, processes, cpus, disk_megabytes, output_megabytes } = self.limits;
+        let cgroup = Cgroup::create(&self.cgroups, &self.limits)?;
+        let how =
+            |limit, otherwise| if cgroup.enforces.contains(&limit) { "hard, by a control group" } else { otherwise };
+        Ok(vec![
+            format!("memory {memory_megabytes} MiB: {}", how("memory", "watched, so it can be passed briefly")),
+            format!("processes {processes}: {}", how("processes", "hard, by a resource limit")),
+            format!("CPUs {cpus}: {}", how("cpus", "soft, by an affinity that a program can undo")),
+            format!("disk {disk_megabytes} MiB: hard for each file; the total is watched"),
+            format!("output {output_megabytes} MiB and time: hard, by the runner"),
+        ])
+    }
 }
 
 /// Fields drop in order: the processes end before their files go.
@@ -102,24 +132,27 @@ struct Running {
     process: Child,
     scratch: Scratch,
     layers: Layers,
+    memory_kills: u64,
 }
 
 #[async_trait]
 impl Sandbox for Running {
     async fn run_with(&mut self, command: &Command, input: Input<'_>) -> Result<Output> {
         let answer = timeout(command.timeout + GRACE, self.connection.run(command, input)).await;
-        answer.unwrap_or_else(|late| Err(late.into())).context("the sandbox stopped answering")
+        let output = answer.unwrap_or_else(|late| Err(late.into())).context("the sandbox stopped answering")?;
+        let before = std::mem::replace(&mut self.memory_kills, self.scratch.cgroup().memory_kills());
+        Ok(if self.memory_kills > before { Output { exit: Exit::Exceeded(Limit::Memory), ..output } } else { output })
     }
 
     async fn forward_port(&mut self) -> Result<TcpListener> {
         self.connection.listen().await
     }
 
-    async fn snapshot(self: Box<Self>, name: &str) -> Result<Snapshot> {
-        let Self { connection, mut process, scratch, layers } = *self;
+    async fn snapshot(self: Box<Self>, name: Option<&str>) -> Result<Snapshot> {
+        let Self { connection, mut process, scratch, layers, .. } = *self;
         drop(connection);
         timeout(GRACE, process.wait()).await??;
-        let owned_name = name.to_owned();
-        Ok(snapshot(name, tokio::task::spawn_blocking(move || layers.keep(scratch, &owned_name)).await??))
+        let name = name.map(String::from);
+        tokio::task::spawn_blocking(move || layers.keep(scratch, name.as_deref())).await?
     }
 }

@@ -30,11 +30,12 @@ const MANAGERS: &[(&str, &str, &[&str])] = &[
     ("RUSTUP_HOME", ".rustup", &["settings.toml", "toolchains"]),
     ("CARGO_HOME", ".cargo", &["bin"]),
     ("NVM_DIR", ".nvm", &["versions"]),
+    ("GOROOT", "", &[""]),
     ("RUNNER_TOOL_CACHE", "", &[""]),
 ];
 
 /// These managers must find their own folder. Cargo's must be writable, so it stays in the sandbox's home.
-const KEPT_VARIABLES: &[&str] = &["PYENV_ROOT", "RUSTUP_HOME"];
+const KEPT_VARIABLES: &[&str] = &["PYENV_ROOT", "RUSTUP_HOME", "GOROOT"];
 
 const CERTIFICATES: &str = "/run/agent-fix/certificates.pem";
 const CERTIFICATE_VARIABLES: &[&str] =
@@ -117,6 +118,11 @@ fn base_variables() -> BTreeMap<String, String> {
         // Bytecode is checked by size and whole seconds, so a quick edit of the same length would run stale code.
         ("PYTHONDONTWRITEBYTECODE", "1"),
         ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+        ("NPM_CONFIG_UPDATE_NOTIFIER", "false"),
+        ("RUSTUP_AUTO_INSTALL", "0"),
+        // Both would be copied out of the warm layer for every build.
+        ("CARGO_INCREMENTAL", "0"),
+        ("CARGO_PROFILE_DEV_DEBUG", "0"),
     ];
     variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }

@@ -7,6 +7,7 @@ use agent_fix::{
         model::{RecordedModel, Reply},
         sample::{self, NAME},
     },
+    environment::Host,
     github::webhook::Secret,
     sandbox::bubblewrap::Bubblewrap,
 };
@@ -38,8 +39,8 @@ impl Stage {
         let folder = scratch();
         let mut ci_settings = Settings::default();
         ci_settings.data = folder.path().join("ci");
-        let github =
-            StandIn::start(Arc::new(Bubblewrap::with_program(&ci_settings, PROGRAM.into()).unwrap())).await.unwrap();
+        let ci_backend = Arc::new(Bubblewrap::with_program(&ci_settings, PROGRAM.into()).unwrap());
+        let github = StandIn::start(Host::with(ci_backend, &ci_settings).unwrap()).await.unwrap();
         github.create_repository(NAME, default_branch, &[sample::FILES, more_files].concat()).await.unwrap();
         github.open_issue(NAME, sample::issue().0, sample::issue().1).await;
         let model = RecordedModel::start(recording(replies)).await.unwrap();

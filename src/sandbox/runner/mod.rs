@@ -1,6 +1,9 @@
 //! Process 1 of a sandbox. Staying resident makes a command cost one `fork`, and being process 1 means that
 //! no command can kill it.
 
+mod seccomp;
+pub(super) mod watch;
+
 use std::{
     collections::VecDeque,
     io::{self, IoSlice, Read, Write},
@@ -11,9 +14,10 @@ use std::{
         unix::{net::UnixStream, process::CommandExt},
     },
     path::Path,
-    process::{self, Stdio},
-    sync::mpsc,
+    process,
+    sync::mpsc::{self, RecvTimeoutError},
     thread,
+    time::Instant,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -22,8 +26,9 @@ use rustix::{
     process::{DumpableBehavior, Pid, Signal, WaitOptions},
 };
 
+use self::watch::Watch;
 use super::{
-    Command, Exit, Output,
+    Command, Exit, Limit, Output,
     wire::{Request, frame, read_frame},
 };
 use crate::base::text;
@@ -31,15 +36,19 @@ use crate::base::text;
 /// The first argument that makes the binary a runner.
 pub const ENTRY: &str = "__run-sandbox";
 
-pub fn serve() -> Result<()> {
+pub fn serve(limits: &str) -> Result<()> {
     ensure!(rustix::process::getpid().is_init(), "the runner only runs as process 1 of a sandbox");
     // Commands share our user id. This keeps them from tracing us or opening our socket.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    let mut watch = Watch::start(serde_json::from_str(limits)?)?;
+    seccomp::apply().context("cannot filter system calls")?;
     let mut host = &UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     host.write_all(&frame(b""))?;
     while let Ok(request) = read_frame(host) {
         match postcard::from_bytes(&request)? {
-            Request::Run(command) => host.write_all(&frame(&postcard::to_stdvec(&run(&command, host)?)?))?,
+            Request::Run(command) => {
+                host.write_all(&frame(&postcard::to_stdvec(&run(&command, host, &mut watch)?)?))?
+            }
             Request::Listen => send_listener(host)?,
         }
     }
@@ -56,43 +65,68 @@ fn send_listener(host: &UnixStream) -> io::Result<()> {
     Ok(())
 }
 
-fn run(command: &Command, host: &UnixStream) -> Result<Output> {
+fn run(command: &Command, host: &UnixStream, watch: &mut Watch) -> Result<Output> {
     let (program, arguments) = command.arguments.split_first().context("an empty command")?;
     let mut process = process::Command::new(program);
     process.args(arguments).envs(command.env.iter().cloned()).process_group(0);
     process.current_dir(Path::new(super::WORKSPACE).join(&command.folder));
-    let mut child = match process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
-        Ok(child) => child,
-        Err(error) => {
-            feed(host, io::sink());
-            let stderr = format!("cannot run {program}: {error}\n").into_bytes();
-            return Ok(Output { exit: Exit::Code(127), stdout: vec![], stderr, clipped: false });
+    let ((its_stdin, stdin), (stdout, its_stdout), (stderr, its_stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+    process.stdin(its_stdin).stdout(its_stdout).stderr(its_stderr);
+
+    // Our threads start first, since the command may use up the sandbox's share of them.
+    let most_output = watch::bytes(watch.limits.output_megabytes);
+    thread::scope(|scope| {
+        let (end, ended) = mpsc::channel();
+        let watchdog = scope.spawn(|| supervise(command, watch, ended));
+        scope.spawn(|| feed(host, stdin));
+        let readers = [stdout, stderr].map(|stream| {
+            let end = end.clone();
+            scope.spawn(move || {
+                let mut stream = stream.take(most_output + 1);
+                let kept = head_and_tail(&mut stream, command.output_limit);
+                if stream.limit() == 0 {
+                    end.send(Exit::Exceeded(Limit::Output)).ok();
+                }
+                kept
+            })
+        });
+
+        let started = process.spawn().map(|child| Pid::from_child(&child));
+        drop(process);
+        end.send(Exit::Code(started.as_ref().ok().and_then(|&child| reap_until(child)).unwrap_or(127))).ok();
+        let exit = watchdog.join().expect("the watchdog does not panic");
+        let strays = std::iter::from_fn(|| rustix::process::wait(WaitOptions::empty()).ok()).count();
+        let [(stdout, clipped), (stderr, _)] = readers.map(|reader| reader.join().expect("no reader panics"));
+        let stderr = started.map_or_else(|error| format!("cannot run {program}: {error}\n").into_bytes(), |_| stderr);
+        Ok(Output { exit, stdout, stderr, clipped, strays })
+    })
+}
+
+/// Waits for the command to end or to pass a limit, then ends every process.
+fn supervise(command: &Command, watch: &mut Watch, ended: mpsc::Receiver<Exit>) -> Exit {
+    let started = Instant::now();
+    let exit = loop {
+        match ended.recv_timeout(watch::INTERVAL) {
+            Ok(exit) => break exit,
+            Err(RecvTimeoutError::Timeout) if started.elapsed() < command.timeout => {}
+            Err(_) => break Exit::TimedOut,
+        }
+        if let Some(limit) = watch.exceeded() {
+            break Exit::Exceeded(limit);
         }
     };
-    let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-    else {
-        unreachable!("all three streams are piped")
+    // A command that failed may have met one of the kernel's caps between two looks.
+    let cause = match exit {
+        Exit::Code(0) => watch.disk_exceeded(false),
+        Exit::Code(_) => watch.exceeded().or_else(|| watch.disk_exceeded(true)),
+        _ => None,
     };
-
-    thread::scope(|scope| {
-        let (running, ended) = mpsc::channel::<()>();
-        let watchdog = scope.spawn(move || {
-            let timed_out = ended.recv_timeout(command.timeout) == Err(mpsc::RecvTimeoutError::Timeout);
-            kill_all_others();
-            timed_out
-        });
-        scope.spawn(|| feed(host, stdin));
-        let stdout = scope.spawn(|| head_and_tail(stdout, command.output_limit));
-        let stderr = scope.spawn(|| head_and_tail(stderr, command.output_limit));
-
-        let code = reap_until(Some(Pid::from_child(&child)));
-        drop(running);
-        let timed_out = watchdog.join().expect("the watchdog does not panic");
-        reap_until(None);
-        let [(stdout, clipped), (stderr, _)] = [stdout, stderr].map(|reader| reader.join().expect("no reader panics"));
-        let exit = if timed_out { Exit::TimedOut } else { Exit::Code(code.context("the command vanished")?) };
-        Ok(Output { exit, stdout, stderr, clipped })
-    })
+    kill_all_others();
+    if let Exit::Exceeded(Limit::Disk) = exit {
+        // What was written since the last look must not count as the next command's growth.
+        watch.disk_exceeded(true);
+    }
+    cause.map_or(exit, Exit::Exceeded)
 }
 
 /// Passes on the host's frames, and keeps draining them after the command has stopped reading.
@@ -107,10 +141,10 @@ fn kill_all_others() {
     rustix::process::kill_process_group(Pid::INIT, Signal::KILL).ok();
 }
 
-/// Reaps orphans until `awaited` ends, or until no process is left.
-fn reap_until(awaited: Option<Pid>) -> Option<i32> {
+/// Reaps orphans until `awaited` ends.
+fn reap_until(awaited: Pid) -> Option<i32> {
     while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::empty()) {
-        if Some(pid) == awaited {
+        if pid == awaited {
             return status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
         }
     }

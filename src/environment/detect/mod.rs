@@ -1,0 +1,229 @@
+//! Commands for a repository that names none, from its manifests and its own workflows. Pure.
+//!
+//! A language is one module here, and one row of `LANGUAGES`.
+
+mod go;
+mod javascript;
+mod python;
+mod rust;
+mod workflows;
+
+use self::workflows::Workflows;
+use crate::{config::Project, git::Tree};
+
+struct Language {
+    /// A folder with one of these is a project.
+    markers: &'static [&'static str],
+    /// Whether a project's commands also cover the projects in folders beneath it.
+    covers_subfolders: bool,
+    detect: fn(&Folder) -> Vec<Project>,
+}
+
+const LANGUAGES: &[Language] = &[
+    Language {
+        markers: &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"],
+        covers_subfolders: true,
+        detect: python::detect,
+    },
+    Language { markers: &["Cargo.toml"], covers_subfolders: true, detect: rust::detect },
+    Language { markers: &["package.json"], covers_subfolders: true, detect: javascript::detect },
+    Language { markers: &["go.mod"], covers_subfolders: false, detect: go::detect },
+];
+
+const LOCKS_AND_SETTINGS: &[&str] = &[
+    "uv.lock",
+    "poetry.lock",
+    "Cargo.lock",
+    "rust-toolchain.toml",
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "pnpm-lock.yaml",
+    "pnpm-workspace.yaml",
+    "yarn.lock",
+    ".yarnrc.yml",
+    ".npmrc",
+    "go.sum",
+    "go.work",
+    "Gemfile",
+    "Gemfile.lock",
+    "pom.xml",
+];
+
+/// Manifests in these belong to samples and tools, not to the product.
+const ASIDE: &[&str] = &[
+    "test",
+    "tests",
+    "testdata",
+    "fixtures",
+    "example",
+    "examples",
+    "_examples",
+    "samples",
+    "doc",
+    "docs",
+    "website",
+    "vendor",
+    "third_party",
+    "node_modules",
+    "fuzz",
+    "bench",
+    "benches",
+    "benchmark",
+    "benchmarks",
+    "playground",
+    "scripts",
+    "tools",
+    "templates",
+];
+const MAX_DEPTH: usize = 3;
+
+/// One folder of the repository, as a detector sees it.
+struct Folder<'a> {
+    tree: &'a Tree,
+    path: &'a str,
+    workflows: &'a Workflows,
+}
+
+impl Folder<'_> {
+    fn has(&self, name: &str) -> bool {
+        self.tree.has(&join(self.path, name))
+    }
+
+    fn text(&self, name: &str) -> &str {
+        self.tree.text(&join(self.path, name))
+    }
+
+    /// Paths from this folder.
+    fn files(&self) -> impl Iterator<Item = &str> {
+        let prefix = join(self.path, "");
+        self.tree.under(&prefix).map(move |path| &path[prefix.len()..])
+    }
+
+    /// What the workflows run in this folder.
+    fn ci_commands(&self) -> impl Iterator<Item = &str> {
+        self.workflows.commands.iter().filter(|(folder, _)| folder == self.path).map(|(_, command)| &command[..])
+    }
+
+    fn project(&self) -> Project {
+        Project {
+            folder: self.path.into(),
+            services: self.workflows.services.clone(),
+            env: self.workflows.env.clone(),
+            ..Project::default()
+        }
+    }
+}
+
+pub fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
+}
+
+fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+/// A word for a shell, whatever it holds.
+fn quote(word: &str) -> String {
+    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=@".contains(c));
+    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// Each once, in order.
+fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+}
+
+pub fn is_manifest(path: &str) -> bool {
+    let name = split(path).1;
+    let requirements = name.ends_with(".txt") && path.contains("requirements");
+    requirements
+        || LOCKS_AND_SETTINGS.contains(&name)
+        || LANGUAGES.iter().any(|language| language.markers.contains(&name))
+}
+
+/// Whether detection needs this file's text.
+pub fn reads(path: &str) -> bool {
+    let (folder, name) = split(path);
+    let is_large_lock =
+        ["uv.lock", "poetry.lock", "Cargo.lock", "package-lock.json", "yarn.lock", "go.sum"].contains(&name);
+    folder == ".github/workflows"
+        || (path.matches('/').count() <= MAX_DEPTH + 1 && (name == "tox.ini" || is_manifest(path) && !is_large_lock))
+}
+
+pub fn projects(tree: &Tree) -> Vec<Project> {
+    let workflows = Workflows::read(tree);
+    let mut projects: Vec<Project> = vec![];
+    for language in LANGUAGES {
+        let marked = tree.objects.keys().map(|path| split(path)).filter(|(_, name)| language.markers.contains(name));
+        let is_product = |folder: &&str| {
+            folder.split('/').count() <= MAX_DEPTH
+                && !folder.split('/').any(|part| part.starts_with('.') || ASIDE.contains(&part))
+        };
+        let folders: std::collections::BTreeSet<_> = marked.map(|(folder, _)| folder).filter(is_product).collect();
+        let mut covered: Vec<String> = vec![];
+        for path in folders {
+            if !covered.iter().any(|outer| path.starts_with(outer)) {
+                let found = (language.detect)(&Folder { tree, path, workflows: &workflows });
+                // A manifest with no tests only holds tools, which would cost a set-up and prove nothing.
+                if found.iter().any(|project| project.test.is_some()) {
+                    covered.extend(language.covers_subfolders.then(|| join(path, "")));
+                    projects.extend(found);
+                }
+            }
+        }
+    }
+    // Python is the one language here that needs no manifest.
+    if projects.is_empty() { python::detect(&Folder { tree, path: "", workflows: &workflows }) } else { projects }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn detected(files: &[(&str, &str)]) -> String {
+        toml::to_string_pretty(&std::collections::BTreeMap::from([("projects", projects(&Tree::of(files)))])).unwrap()
+    }
+
+    const WORKFLOW: &str = "on: [pull_request]\njobs:\n  ci:\n    services:\n      db: { image: 'postgres:16', env: { POSTGRES_DB: app } }\n    \
+        env: { TZ: UTC, KEY: '${{ secrets.KEY }}' }\n    steps:\n    - run: |\n        pip install -e '.[cli]' freezegun\n        \
+        uv run mypy src\n        ruff check --fix .\n    - run: cargo clippy --all-targets -- -D warnings && cargo test --all-features\n      working-directory: engine";
+
+    #[test]
+    fn several_languages_with_a_workflow() {
+        insta::assert_snapshot!(detected(&[
+            (".github/workflows/ci.yml", WORKFLOW),
+            (
+                "pyproject.toml",
+                "[project]\nname = 'a'\n[tool.ruff]\n[dependency-groups]\nbase = ['x>=1']\ntest = ['pytest', { include-group = 'base' }]"
+            ),
+            ("tests/test_a.py", ""),
+            ("engine/Cargo.toml", "[workspace]"),
+            ("engine/core/Cargo.toml", ""),
+            ("cli/go.mod", ""),
+            ("cli/a_test.go", ""),
+            ("examples/go.mod", ""),
+            ("package.json", r#"{"devDependencies": {"prettier": "3"}}"#),
+        ]));
+    }
+
+    #[test]
+    fn a_pnpm_workspace() {
+        insta::assert_snapshot!(detected(&[
+            (
+                "package.json",
+                r#"{"packageManager": "pnpm@9.1.0+sha512.abc", "scripts": {"test": "pnpm -r test", "lint": "eslint ."}}"#
+            ),
+            ("pnpm-workspace.yaml", "packages: ['packages/*']"),
+            (
+                "packages/core/package.json",
+                r#"{"name": "core", "main": "dist/index.js", "scripts": {"build": "tsc", "test": "vitest --coverage"}}"#
+            ),
+            (
+                "packages/api/package.json",
+                r#"{"name": "api", "dependencies": {"core": "workspace:*"}, "scripts": {"test": "npm run lint && npm run unit", "unit": "TZ=UTC c8 node --test test/"}}"#
+            ),
+            ("packages/web/package.json", r#"{"name": "web", "scripts": {"test": "jest --coverage"}}"#),
+        ]));
+    }
+}
