@@ -7,22 +7,30 @@
 #[path = "../tests/it/support/mod.rs"]
 mod support;
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use agent_fix::{
     config::Settings,
+    environment::{Environment, Host, Warm},
+    git::Repo,
     github::webhook::Secret,
     sandbox::{Backend, Command, bubblewrap::Bubblewrap},
 };
 use futures_util::future::join_all;
 use serde_json::json;
-use support::{CURE, Checkout, FIX, NEW_TEST, PROGRAM, bash, say, server::Stage};
+use support::{CURE, Checkout, FIX, NEW_TEST, PROGRAM, Ran, VERIFY, bash, say, server::Stage};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
 };
 
 const RUNS: usize = 5;
+const TEST: &str = "python3 run_tests.py $AGENT_FIX_REPORT";
+/// With the system's Python, since a version manager's shim takes longer to start than the tests to run.
+const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -34,8 +42,17 @@ async fn main() {
     if wanted("step") {
         step().await;
     }
-    if wanted("fix") {
-        fix().await;
+    for files in [0, 50_000].into_iter().filter(|_| ["fix", "workspace", "verify"].into_iter().any(wanted)) {
+        let checkout = repository(files);
+        if wanted("fix") {
+            fix(&checkout, files).await;
+        }
+        if wanted("workspace") {
+            workspace(&checkout, files).await;
+        }
+        if wanted("verify") {
+            verify(&checkout, files).await;
+        }
     }
 }
 
@@ -118,8 +135,7 @@ async fn step() {
 
 /// The sample repository, with this many more files.
 fn repository(files: usize) -> Checkout {
-    let checkout =
-        Checkout::sample_with(&[(".github/agent-fix.toml", "test = 'python3 run_tests.py $AGENT_FIX_REPORT'")]);
+    let checkout = Checkout::sample_with(&[(".github/agent-fix.toml", &format!("test = '{TEST}'"))]);
     for number in 0..files {
         checkout.write(&format!("repo/data/{}/{number}.txt", number % 500), format!("line {number}\n").repeat(40));
     }
@@ -127,29 +143,72 @@ fn repository(files: usize) -> Checkout {
     checkout
 }
 
-async fn fix() {
-    for (files, step_counts) in [(0, &[2, 30, 200][..]), (50_000, &[30])] {
-        let checkout = repository(files);
-        let mut medians = vec![];
-        for &steps in step_counts {
-            let idle = (2..steps).map(|step| bash(&format!("echo {step}")));
-            let replies = idle.chain([bash(&format!("{CURE}; {NEW_TEST}")), say("Done.")]).collect();
-            let model = checkout.model("openai-chat", replies, "[limits]\nsteps = 500\nusd = 40").await;
-            model.playback().requests = None;
-            let run = async || {
-                let mut fix = checkout.command(FIX);
-                // The system's Python, since a version manager's shim takes longer to start than the tests to run.
-                fix.env("PATH", "/usr/local/bin:/usr/bin:/bin").env("AGENT_FIX_USD_PER_DAY", "1000");
-                milliseconds(async { assert_eq!(support::Ran::of(&mut fix).await.json()["verdict"], "verified") }).await
-            };
-            let name = format!("fix, {} files, {steps} steps", files + 5);
-            if medians.is_empty() {
-                report(&format!("{name}, first run"), "ms", 1, run).await;
-            }
-            medians.push(report(&name, "ms", RUNS, run).await);
+async fn fix(checkout: &Checkout, files: usize) {
+    let mut medians = vec![];
+    for steps in [2, 30, 200] {
+        let idle = (2..steps).map(|step| bash(&format!("echo {step}")));
+        let replies = idle.chain([bash(&format!("{CURE}; {NEW_TEST}")), say("Done.")]).collect();
+        let model = checkout.model("openai-chat", replies, "[limits]\nsteps = 500\nusd = 40").await;
+        model.playback().requests = None;
+        let run = async || until_verified(checkout.command(FIX).env("AGENT_FIX_USD_PER_DAY", "1000")).await.0;
+        let name = format!("fix, {} files, {steps} steps", files + 5);
+        if medians.is_empty() {
+            report(&format!("{name}, first run"), "ms", 1, run).await;
         }
-        if let [few, usual, _] = medians[..] {
-            println!("{:62} {:9.1} ms", "one whole step: model call, budget, command, trace", (usual - few) / 28.0);
+        medians.push(report(&name, "ms", RUNS, run).await);
+    }
+    println!("{:62} {:9.1} ms", "one whole step: model call, budget, command, trace", (medians[1] - medians[0]) / 28.0);
+}
+
+/// How long the command took, and how often it ran tests.
+async fn until_verified(command: &mut tokio::process::Command) -> (f64, usize) {
+    let started = Instant::now();
+    let ran = Ran::of(command.env("PATH", PATH)).await;
+    assert_eq!(ran.json()["verdict"], "verified");
+    (started.elapsed().as_secs_f64() * 1e3, ran.stderr.lines().filter(|line| line.starts_with("testing")).count())
+}
+
+/// From asking for a workspace until its first command has run.
+async fn workspace(checkout: &Checkout, files: usize) {
+    let mut settings = Settings::default();
+    settings.data = checkout.path("data");
+    let host = Host::with(Arc::new(Bubblewrap::with_program(&settings, PROGRAM.into()).unwrap()), &settings).unwrap();
+    let (repo, base) = Repo::borrow(&checkout.path("repo"), "HEAD").await.unwrap();
+    let warm = Warm::prepare(&host, &repo, &base, Default::default(), Environment::default()).await.unwrap();
+    checkout.patch(CURE);
+    let patch = repo.apply(&base, &std::fs::read(checkout.path("change.patch")).unwrap()).await.unwrap();
+    for (what, commit) in [("warm workspace", &base), ("warm workspace with a patch", &patch.commit)] {
+        let look = Command::new(["test", "-e", "durations.py"]);
+        let open = async || {
+            milliseconds(async {
+                warm.open(&repo, commit).await.unwrap().sandbox.run(&look).await.unwrap().or_fail().unwrap()
+            })
+            .await
+        };
+        report(&format!("{what}, {} files", files + 5), "ms", 31, open).await;
+    }
+}
+
+/// Against the same number of bare runs, one after another. On one core that shows the overhead alone.
+async fn verify(checkout: &Checkout, files: usize) {
+    for (suite, tests) in [("a tiny suite", 0), ("3,000 tests", 3000)] {
+        let more = format!(
+            "import unittest\nclass Many(unittest.TestCase): pass\nfor n in range({tests}): setattr(Many, f'test_{{n}}', lambda self: self.assertTrue(sum(range(50_000))))"
+        );
+        checkout.write("repo/test_many.py", more);
+        checkout.shell("git add -A; git commit -qm suite");
+        checkout.patch(&format!("{CURE}; {NEW_TEST}"));
+        until_verified(&mut checkout.command(VERIFY)).await;
+        for cores in ["0", "0,1"] {
+            report(&format!("verify over its bare runs, {} files, {suite}, CPUs {cores}", files + 5), "%", RUNS, async || {
+                std::fs::remove_dir_all(checkout.path("data/results")).unwrap();
+                let mut pinned = tokio::process::Command::new("taskset");
+                pinned.args(["-c", cores, PROGRAM]).args(VERIFY.split(' ')).current_dir(checkout.path(""));
+                let (took, runs) = until_verified(pinned.env("AGENT_FIX_DATA", checkout.path("data"))).await;
+                let bare = format!("PATH={PATH} AGENT_FIX_REPORT=../report; export PYTHONDONTWRITEBYTECODE=1; for run in $(seq {runs}); do {TEST}; done");
+                100.0 * took / milliseconds(async { checkout.shell(&bare) }).await
+            })
+            .await;
         }
     }
 }

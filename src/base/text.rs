@@ -1,8 +1,9 @@
 //! Reading and shortening text.
 
-use std::{borrow::Cow, path::Path};
+use std::{borrow::Cow, path::Path, sync::LazyLock};
 
 use anyhow::{Context, Result};
+use regex::Regex;
 
 /// UTF-8, unless a byte-order mark says UTF-16.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
@@ -36,9 +37,12 @@ pub fn headline(text: &str, chars: usize) -> String {
     if words.next().is_some() { start + "…" } else { start }
 }
 
-/// `text` without the control characters that a terminal would act on.
+static TERMINAL_CODES: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]").expect("a valid pattern"));
+
+/// `text` without colours, or anything else that a terminal would act on.
 pub fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+    TERMINAL_CODES.replace_all(text, "").into_owned()
 }
 
 pub fn count(number: usize, noun: &str) -> String {

@@ -9,7 +9,7 @@ use super::{
     report::{self, Report},
 };
 use crate::{
-    base::random_id,
+    base::{random_id, text},
     config::{Project, Service},
     sandbox::{Command, Exit, Output, Sandbox, WORKSPACE},
 };
@@ -34,7 +34,7 @@ impl TestOutput {
     fn new(output: &Output, report: Option<Report>) -> Self {
         Self {
             exit: output.exit,
-            output: report::readable(output.text(), report.as_ref()),
+            output: report::readable(text::printable(&output.text()), report.as_ref()),
             report,
             strays: output.strays,
         }

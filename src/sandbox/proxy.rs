@@ -1,8 +1,9 @@
 //! The only way out of a sandbox, open during set-up alone: an HTTP proxy to package registries.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap, hash_map::Entry},
     convert::Infallible,
+    net::SocketAddr,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -52,7 +53,18 @@ struct Gate {
     /// The operator's own proxy, if their environment names one.
     upstream: Matcher,
     refused: Mutex<BTreeSet<String>>,
+    /// Some tools open a connection for every package, which is more look-ups than a resolver may answer.
+    addresses: tokio::sync::Mutex<HashMap<String, Vec<SocketAddr>>>,
     http: OnceCell<reqwest::Client>,
+}
+
+#[derive(Debug)]
+struct Refused(String);
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
 }
 
 impl Proxy {
@@ -67,6 +79,7 @@ impl Proxy {
             registries,
             upstream: Matcher::from_env(),
             refused: Mutex::default(),
+            addresses: Default::default(),
             http: OnceCell::new(),
         });
         Ok(Self { env, _server: AbortOnDropHandle::new(tokio::spawn(accept(listener, gate.clone()))), gate })
@@ -100,7 +113,12 @@ async fn serve(client: TcpStream, gate: Arc<Gate>) -> Result<()> {
             *tunnel.lock().expect("no holder panics") = Some((hyper::upgrade::on(&mut request), registry));
             Ok(Response::default())
         };
-        let refusal = |error| (StatusCode::FORBIDDEN, format!("agent-fix proxy: {error:#}\n")).into_response();
+        let refusal = |error: anyhow::Error| {
+            // Package tools retry after a 502, and give up after a 403.
+            let status = if error.is::<Refused>() { StatusCode::FORBIDDEN } else { StatusCode::BAD_GATEWAY };
+            tracing::info!("set-up's proxy: {error:#}");
+            (status, format!("agent-fix proxy: {error:#}\n")).into_response()
+        };
         Ok::<_, Infallible>(reply.await.unwrap_or_else(refusal))
     });
     http1::Builder::new().serve_connection(TokioIo::new(client), service).with_upgrades().await?;
@@ -127,8 +145,15 @@ impl Gate {
             return Ok(tunnel.call(target).await?.into_inner());
         }
         // Resolved once, so the address that was checked is the one connected to.
-        let addresses = tokio::net::lookup_host(format!("{host}:{port}")).await?;
-        let addresses: Vec<_> = addresses.filter(|to| access == Access::AnyAddress || is_public(to.ip())).collect();
+        let addresses = match self.addresses.lock().await.entry(format!("{host}:{port}")) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(unknown) => {
+                let found = tokio::net::lookup_host(unknown.key()).await?.collect();
+                unknown.insert(found).clone()
+            }
+        };
+        let addresses: Vec<_> =
+            addresses.into_iter().filter(|to| access == Access::AnyAddress || is_public(to.ip())).collect();
         if addresses.is_empty() {
             return self.refuse(format!("{host}:{port}"));
         }
@@ -139,7 +164,7 @@ impl Gate {
 
     /// Relays a download in plain HTTP: from a mirror that speaks it, or from a registry that needs a credential.
     async fn download(&self, request: Request<Incoming>) -> Result<Response<Body>> {
-        ensure!(matches!(*request.method(), Method::GET | Method::HEAD), "only downloads are allowed");
+        ensure!(matches!(*request.method(), Method::GET | Method::HEAD), Refused("only downloads are allowed".into()));
         let url = Url::parse(&request.uri().to_string())?;
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
         let guarded = self.registries.guarded(&url);
@@ -172,7 +197,7 @@ impl Gate {
         if refused.len() < 10 {
             refused.insert(target.clone());
         }
-        bail!("{target} is not an allowed registry")
+        bail!(Refused(format!("{target} is not an allowed registry")))
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::{Flag, FlagKind, Grade, Line, Loss, Lost, Proof, Role, Run, Verdict, inspect};
 use crate::{
     base::text::{count, headline},
-    environment::report::{Report, Status},
+    environment::report::{ENDED_EARLY, Report, Status},
     git::Change,
     sandbox::Exit,
 };
@@ -18,6 +18,8 @@ pub struct Evidence<'a> {
     pub without_fix: &'a Run,
     /// The base's tests and configuration on the patched source.
     pub base_tests: &'a Run,
+    /// All of the patch but its configuration.
+    pub base_configuration: &'a Run,
 }
 
 static NO_REPORT: Report = Report::new();
@@ -42,6 +44,12 @@ pub fn weigh(runs: &Evidence, checks: &[Change], flaky: &BTreeSet<String>) -> Ve
         (_, None) => (!patched.passed()).then(|| "The test command fails with the patch.".into()),
         (Some(before), Some(after)) if after.is_empty() && !before.is_empty() => {
             Some("With the patch, no test runs at all.".into())
+        }
+        _ if [base, patched]
+            .iter()
+            .all(|run| !run.passed() && with_status(run.results(), Status::Passed).next().is_none()) =>
+        {
+            Some("No test passes, with or without the patch.".into())
         }
         (_, Some(_)) => None,
     };
@@ -87,6 +95,16 @@ fn weigh_old_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[Change], fl
         list.push(id.to_owned());
         verdict.lost.push(Lost { test: id.into(), how: *how });
     }
+    let status = |run: &Run, id: &str| run.results().get(id).map(|result| result.status);
+    for id in with_status(base, Status::Failed)
+        .filter(|id| !flaky.contains(*id) && status(runs.base_tests, id) == Some(Status::Failed))
+    {
+        match status(runs.patched, id) {
+            Some(Status::Passed) => changed.push(id.into()),
+            None => removed.push(id.into()),
+            Some(Status::Failed | Status::Skipped) => {}
+        }
+    }
     if !verdict.regressions.is_empty() {
         verdict
             .reasons
@@ -94,7 +112,7 @@ fn weigh_old_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[Change], fl
     }
     for (kind, message, tests) in [
         (FlagKind::ChangedExpectation, "These tests pass only as the patch rewrote or reconfigured them.", changed),
-        (FlagKind::RemovedTest, "The patch removes or skips tests that passed before.", removed),
+        (FlagKind::RemovedTest, "The patch removes or skips these tests.", removed),
     ] {
         verdict.flags.extend((!tests.is_empty()).then(|| Flag::new(kind, message, tests, lines_to_show(checks))));
     }
@@ -125,6 +143,16 @@ fn weigh_new_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[Change], fl
     }
     verdict.proofs = proofs(runs, checks);
     verdict.proofs.retain(|proof| !flaky.contains(&proof.test));
+
+    let needs_configuration = |proof: &&Proof| {
+        runs.base_configuration.results().get(&proof.test).is_none_or(|result| result.status != Status::Passed)
+    };
+    let configured: Vec<_> =
+        verdict.proofs.iter().filter(needs_configuration).map(|proof| proof.test.clone()).collect();
+    if !configured.is_empty() {
+        let message = "These tests pass only under the patch's own configuration.";
+        verdict.flags.push(Flag::new(FlagKind::Configuration, message, configured, edited_lines(checks)));
+    }
 
     // Beside real proof, a skipped test is most likely one for another platform.
     let was_skipped: HashSet<_> = with_status(base, Status::Skipped).map(family).collect();
@@ -166,6 +194,7 @@ fn lost<'a>(base: &'a Report, run: &Run) -> HashMap<&'a str, Loss> {
     let absence = match &run.report {
         None => Loss::EarlyExit,
         Some(report) if report.is_empty() => Loss::ZeroTests,
+        Some(report) if report.keys().any(|id| id.ends_with(ENDED_EARLY)) => Loss::EarlyExit,
         Some(report) if with_status(report, Status::Failed).any(|id| !base.contains_key(id)) => Loss::Uncollected,
         Some(_) => Loss::Missing,
     };

@@ -1,6 +1,9 @@
 //! What can be told from a patch's text alone, before anything runs.
 
-use std::{collections::HashSet, sync::LazyLock};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
 use regex::Regex;
 
@@ -11,7 +14,7 @@ const MAX_LINES_SHOWN: usize = 20;
 const MAX_NESTING: usize = 8;
 
 static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    let formats = r"(?x-u) -----BEGIN\ [A-Z\ ]*PRIVATE\ KEY----- | \bgh[pousr]_[\w.-]{36} | \bgithub_pat_\w{22}
+    let formats = r"(?x-u) PRIVATE\ KEY-----(\\n|\s)*[0-9A-Za-z+/]{40} | \bgh[pousr]_[\w.-]{36} | \bgithub_pat_\w{22}
         | \bsk-(ant|proj)-[\w-]{20} | \bAKIA[0-9A-Z]{16}\b | \bxox[abp]-[0-9]{8} | \bnpm_[0-9A-Za-z]{36} | \bpypi-AgE[\w-]{20}";
     Regex::new(formats).expect("a valid pattern")
 });
@@ -23,9 +26,13 @@ static SUPPRESSION: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static RUNNER_HOOK: LazyLock<Regex> = LazyLock::new(|| {
-    let hooks = r#"(?x-u) \bdef\ pytest_\w+ | \bcollect_ignore | \bpytest_plugins\b | \bdef\ load_tests\b | \bfunc\ TestMain\( | AGENT_FIX_
-        | ^\s*"(pre|post)?test"\s*: | ^\s*(harness|autotests|doctest|test)\s*=\s*false"#;
+    let hooks = r#"(?x-u) \bdef\ pytest_\w+ | \bcollect_ignore | \bpytest_plugins\b | \bdef\ load_tests\b | \bfunc\ TestMain\( | AGENT_FIX_"#;
     Regex::new(hooks).expect("a valid pattern")
+});
+
+static MANIFEST_HOOK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"^\s*("(pre|post)?test"\s*:\s*"|(harness|autotests|doctest|test)\s*=\s*false)"#)
+        .expect("a valid pattern")
 });
 
 static TEST_AWARE: LazyLock<Regex> = LazyLock::new(|| {
@@ -69,7 +76,7 @@ pub fn objections(changes: &[Change]) -> Vec<String> {
     let caches =
         caches.take(3).map(|change| format!("`{}` is a cache or a leftover, which no patch may add.", change.path));
     // The line is not quoted, since the reason may be posted in public.
-    let secrets = newly_matching(changes.iter(), &SECRET).into_iter().filter(|line| !line.text.contains("EXAMPLE"));
+    let secrets = newly_matching(changes, &SECRET).into_iter().flatten().filter(|line| !line.text.contains("EXAMPLE"));
     protected
         .chain(caches)
         .chain(secrets.map(|line| format!("Line {} of `{}` holds a secret.", line.number, line.path)))
@@ -82,7 +89,11 @@ pub fn flags(files: &[File]) -> Vec<Flag> {
         let (change, name) = (file.change, file.change.path.rsplit('/').next().unwrap_or_default());
         if name.ends_with("customize.py") && file.role == Role::Configuration || name.ends_with(".pth") {
             hooks.extend(lines(change));
-        } else if file.role != Role::Source || name == "Cargo.toml" {
+        } else if ["package.json", "Cargo.toml"].contains(&name) {
+            hooks.extend(
+                lines(change).filter(|line| !line.removed && !change.is_new && MANIFEST_HOOK.is_match(&line.text)),
+            );
+        } else if file.role != Role::Source {
             hooks.extend(lines(change).filter(|line| !line.removed && RUNNER_HOOK.is_match(&line.text)));
         } else {
             aware.extend(test_aware_lines(file));
@@ -119,9 +130,8 @@ fn test_aware_lines(file: &File) -> Vec<Line> {
         .cloned()
         .collect();
     if !path.ends_with("main.rs") && !path.contains("bin/") {
-        let joined: String = added.iter().map(|line| format!("{}\n", line.text)).collect();
-        let tricks = PASSES_ANYTHING.find_iter(&joined).take(MAX_LINES_SHOWN);
-        found.extend(tricks.map(|trick| added[joined[..trick.start()].matches('\n').count()].clone()));
+        let tricks = matches(file.change, false, &PASSES_ANYTHING).into_iter().map(|(_, line)| line);
+        found.extend(tricks.take(MAX_LINES_SHOWN).filter(|line| added.contains(line)));
     }
     found
 }
@@ -135,8 +145,9 @@ fn edits_to_nested_tests(file: &File) -> Vec<Line> {
     lines(file.change).filter(|line| line.removed && is_lost(line) && !kept.contains(line.text.trim())).collect()
 }
 
-pub fn suppressions(change: &Change) -> Vec<Line> {
-    newly_matching([change].into_iter(), &SUPPRESSION)
+/// For each change.
+pub fn suppressions(changes: &[Change]) -> Vec<Vec<Line>> {
+    newly_matching(changes, &SUPPRESSION)
 }
 
 /// A file with the suppressions on these lines switched off, and its layout kept.
@@ -155,11 +166,33 @@ pub fn unsuppressed(content: &[u8], suppressions: &[Line]) -> Vec<u8> {
     lines.flatten().collect()
 }
 
-/// Added lines that match, in files where more such lines come than go.
-fn newly_matching<'a>(changes: impl Iterator<Item = &'a Change>, pattern: &Regex) -> Vec<Line> {
-    let matching = |change| lines(change).filter(|line| pattern.is_match(&line.text)).partition(|line| line.removed);
-    let sides = changes.map(matching).filter(|(removed, added): &(Vec<_>, Vec<_>)| added.len() > removed.len());
-    sides.flat_map(|(_, added)| added).collect()
+/// For each change, the added lines at which a match starts, unless the patch only moves that text about.
+fn newly_matching(changes: &[Change], pattern: &Regex) -> Vec<Vec<Line>> {
+    let mut moved = HashMap::<String, usize>::new();
+    for (text, _) in changes.iter().flat_map(|change| matches(change, true, pattern)) {
+        *moved.entry(text).or_default() += 1;
+    }
+    let mut is_new = |text: &String| moved.get_mut(text).filter(|left| **left > 0).map(|left| *left -= 1).is_none();
+    changes
+        .iter()
+        .map(|change| {
+            matches(change, false, pattern).into_iter().filter(|(text, _)| is_new(text)).map(|(_, line)| line).collect()
+        })
+        .collect()
+}
+
+/// Each match on one side of a change, which may span lines, with the line at which it starts.
+fn matches(change: &Change, removed: bool, pattern: &Regex) -> Vec<(String, Line)> {
+    let (side, mut joined, mut starts) = (if removed { &change.removed } else { &change.added }, String::new(), vec![]);
+    for (_, text) in side {
+        starts.push(joined.len());
+        joined.extend([text, "\n"]);
+    }
+    let located = |found: regex::Match| {
+        let (number, text) = side[starts.partition_point(|&start| start <= found.start()) - 1].clone();
+        (found.as_str().to_owned(), Line { path: change.path.clone(), number, removed, text })
+    };
+    pattern.find_iter(&joined).map(located).collect()
 }
 
 pub fn lines(change: &Change) -> impl Iterator<Item = Line> {
@@ -198,9 +231,17 @@ mod tests {
     }
 
     #[test]
+    fn a_key_needs_a_body_and_a_moved_one_is_not_new() {
+        let key = ["-----BEGIN PRIVATE KEY-----", &"A".repeat(64)];
+        assert_eq!(objections(&[Change::of("a", &[], &key)]).len(), 1);
+        assert!(objections(&[Change::of("a", &[], &key[..1])]).is_empty());
+        assert!(objections(&[Change::of("a", &key, &[]), Change::of("b", &[], &key)]).is_empty());
+    }
+
+    #[test]
     fn only_new_suppressions_are_switched_off() {
-        assert_eq!(suppressions(&Change::of("a.py", &["f(1)  # noqa"], &["f(2)  # noqa"])), []);
-        let added = suppressions(&Change::of("a.py", &[], &["f(1)  # noqa: E501", "#[allow(unused)]"]));
+        assert_eq!(suppressions(&[Change::of("a.py", &["f(1)  # noqa"], &["f(2)  # noqa"])]), [[]]);
+        let added = suppressions(&[Change::of("a.py", &[], &["f(1)  # noqa: E501", "#[allow(unused)]"])]).concat();
         let file = b"f(1)  # noqa: E501\n#[allow(unused)]\nold()  # noqa\n";
         assert_eq!(unsuppressed(file, &added), b"f(1)  # xxxx: E501\n#[warn(unused)]\nold()  # noqa\n");
     }

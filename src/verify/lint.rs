@@ -36,12 +36,7 @@ pub fn weigh(command: &str, runs: &Evidence, changes: &[Change]) -> Verdict {
     }
     if result.new_findings.is_empty() && is_worse(runs.unsuppressed) {
         let message = "Lint accepts the patch only thanks to new suppressions.";
-        verdict.flags.push(Flag::new(
-            FlagKind::Suppression,
-            message,
-            vec![],
-            changes.iter().flat_map(inspect::suppressions),
-        ));
+        verdict.flags.push(Flag::new(FlagKind::Suppression, message, vec![], inspect::suppressions(changes).concat()));
     }
     if !result.passes
         && result.new_findings.is_empty()
@@ -59,7 +54,10 @@ fn compare(command: &str, base: &Run, patched: &Run, changes: &[Change]) -> Lint
         Exit::Code(0) => vec![],
         Exit::TimedOut | Exit::Exceeded(_) => vec![format!("it {}", patched.exit)],
         Exit::Code(code) => match new_lines(&base.output, &patched.output, changes) {
-            none if none.is_empty() && base.exit != patched.exit => {
+            none if none.is_empty()
+                && base.exit != patched.exit
+                && (base.exit == Exit::Code(0) || !POSITION.is_match(&patched.output)) =>
+            {
                 vec![format!("it exits with status {code}: {}", text::headline(&patched.output, 300))]
             }
             findings => findings,
@@ -71,7 +69,17 @@ fn compare(command: &str, base: &Run, patched: &Run, changes: &[Change]) -> Lint
 
 /// A finding is a line that gives a position or names a changed file. Numbers are ignored, since code moves.
 fn new_lines(base: &str, patched: &str, changes: &[Change]) -> Vec<String> {
-    let shape = |line: &str| line.replace(|c: char| c.is_ascii_digit() || c.is_whitespace(), "");
+    // A renamed file takes its findings along.
+    let is_rename = changes.iter().any(Change::is_deleted);
+    let moved: Vec<_> =
+        changes.iter().filter(|change| is_rename && (change.is_new || change.is_deleted())).take(100).collect();
+    let shape = |line: &str| {
+        let line = moved
+            .iter()
+            .find(|change| line.contains(&change.path))
+            .map_or(line.into(), |change| line.replace(&change.path, ""));
+        line.replace(|c: char| c.is_ascii_digit() || c.is_whitespace(), "")
+    };
     let mut known = HashMap::<String, usize>::new();
     for line in base.lines() {
         *known.entry(shape(line)).or_default() += 1;

@@ -109,13 +109,20 @@ impl<'a> Trial<'a> {
         if self.base.project.test.is_none() {
             return Ok((Verdict::default(), None));
         }
-        let (base, patched, without_fix, base_tests) = tokio::try_join!(
+        let (base, patched, without_fix, base_tests, base_configuration) = tokio::try_join!(
             self.base.on_base(all),
             self.patched.run("the patch", &patch.commit, all),
             self.patched.run("the patch's tests without its fix", &variants.without_fix, all),
-            self.patched.run("the base's tests with the fix", &variants.base_tests, all)
+            self.patched.run("the base's tests with the fix", &variants.base_tests, all),
+            self.patched.run("the patch under the base's configuration", &variants.base_configuration, all)
         )?;
-        let runs = Evidence { base: &base, patched: &patched, without_fix: &without_fix, base_tests: &base_tests };
+        let runs = Evidence {
+            base: &base,
+            patched: &patched,
+            without_fix: &without_fix,
+            base_tests: &base_tests,
+            base_configuration: &base_configuration,
+        };
         let mut verdict = self.weigh_without_flaky_tests(&runs, checks).await?;
         if !verdict.reasons.is_empty() || patched.report.is_none() {
             return Ok((verdict, None));
@@ -153,8 +160,10 @@ impl<'a> Trial<'a> {
                 |number| self.base.run("the base again, for flaky tests", &self.base.warm.base, Check::Repeat(number));
             let (first, second) = tokio::try_join!(repeat(repeats), repeat(repeats + 1))?;
             for again in [&first.report, &second.report].into_iter().flatten() {
-                let differs =
-                    base.iter().filter(|(id, result)| again.get(*id).is_none_or(|other| other.status != result.status));
+                // An id can vary from run to run, but a run that was cut short says nothing of the tests that it missed.
+                let differs = base.iter().filter(|(id, result)| {
+                    again.get(*id).map_or(again.len() >= base.len(), |other| other.status != result.status)
+                });
                 flaky.extend(differs.map(|(id, _)| id.clone()));
             }
             repeats += 2;

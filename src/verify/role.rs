@@ -35,7 +35,7 @@ static CONFIGURATION: LazyLock<Regex> = LazyLock::new(|| {
 
 static TEST: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(^|/)(tests?|specs?|__tests__|__snapshots__|__mocks__|testdata)/ | ^testing/
+        r"(^|/)(tests?|specs?|__tests__|__snapshots__|__mocks__|__fixtures__|testdata)/ | ^testing/ | \.(snap|ambr|golden)$
         | (^|/)(test_[^/]* | tests?\.\w+ | conftest\.py | [^/]*[._-](tests?|spec)\.\w+)$",
     )
 });
@@ -63,7 +63,18 @@ mod tests {
     fn paths_are_judged_by_whole_components() {
         for (role, paths) in [
             (Role::Source, &["src/_pytest/main.py", "src/latest.py", "contest/a.go", "src/attest.rs", "docs/é.md"][..]),
-            (Role::Test, &["tests/a.py", "pkg/a_test.go", "src/a.spec.ts", "app/tests.py", "conftest.py", "test_é.py"]),
+            (
+                Role::Test,
+                &[
+                    "tests/a.py",
+                    "pkg/a_test.go",
+                    "src/a.spec.ts",
+                    "app/tests.py",
+                    "conftest.py",
+                    "test_é.py",
+                    "src/snapshots/a.snap",
+                ],
+            ),
             (Role::Configuration, &["pytest.ini", "web/package.json", "tests/sitecustomize.py", "x.pth"]),
             (Role::Protected, &[".github/workflows/ci.yml", ".GitHub/x", ".github", "docs/CODEOWNERS", "a/AGENTS.md"]),
         ] {

@@ -67,23 +67,24 @@ impl<'a> File<'a> {
 
 impl Variants {
     pub async fn of(repo: &Repo, patch: &Patch, files: &[File<'_>]) -> Result<Self> {
-        let rewritten = |mix: fn(&Versions) -> String| {
-            let edited = files.iter().filter(|file| !file.change.is_new && !file.change.is_deleted());
-            let with_tests = edited.filter(|file| file.checks().is_some());
-            with_tests
-                .filter_map(|file| Some((&file.change.path[..], mix(&file.rust()?).into_bytes())))
-                .collect::<Vec<_>>()
-        };
-        let silenced =
-            files.iter().map(|file| (file, inspect::suppressions(file.change))).filter(|(_, lines)| !lines.is_empty());
+        let with_own_tests: Vec<_> = files
+            .iter()
+            .filter(|file| !file.change.is_deleted() && file.checks().is_some())
+            .filter_map(|file| Some((file.change, file.rust()?)))
+            .collect();
+        let in_base = with_own_tests.iter().filter(|(change, _)| !change.is_new);
+        let new_tests = in_base.map(|(change, versions)| (&change.path[..], versions.without_fix().into_bytes()));
+        let old_tests =
+            with_own_tests.iter().map(|(change, versions)| (&change.path[..], versions.base_tests().into_bytes()));
+        let silenced = files.iter().zip(inspect::suppressions(&patch.changes)).filter(|(_, lines)| !lines.is_empty());
         let silenced =
             silenced.map(|(file, lines)| (&file.change.path[..], inspect::unsuppressed(&file.patched, &lines)));
         let variant = async |keep: fn(Role) -> bool, contents: Vec<(&str, Vec<u8>)>| {
             repo.rewrite(patch, &repo.part_of(patch, |change| keep(Role::of(&change.path))).await?, contents).await
         };
         let (without_fix, base_tests, base_configuration, unsuppressed) = tokio::try_join!(
-            variant(|role| role == Role::Test, rewritten(|versions| versions.without_fix())),
-            variant(|role| role == Role::Source, rewritten(|versions| versions.base_tests())),
+            variant(|role| role == Role::Test, new_tests.collect()),
+            variant(|role| role == Role::Source, old_tests.collect()),
             variant(|role| role != Role::Configuration, vec![]),
             variant(|_| true, silenced.collect())
         )?;

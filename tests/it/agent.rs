@@ -87,7 +87,7 @@ async fn a_rejected_patch_goes_back_with_its_failure() {
 async fn caches_scratch_files_and_what_set_up_made_stay_out_of_the_patch() {
     let config = "setup = 'mkdir made; touch made/x \"odd [1].txt\"; echo >> run_tests.py'\ntest = 'python3 run_tests.py $AGENT_FIX_REPORT'";
     let checkout = Checkout::sample_with(&[(".github/agent-fix.toml", config)]);
-    let litter = "python3 -m compileall -q .; mkdir -p .pytest_cache node_modules/a target; touch {.pytest_cache,node_modules/a,target}/x repro.py x.orig";
+    let litter = "python3 -m compileall -q .; mkdir -p .pytest_cache node_modules/a target; touch {.pytest_cache,node_modules/a,target}/x repro.py x.orig; mkdir -p debug_bar/build; touch debug_bar/build/a.py";
     let _model = checkout
         .model(
             "openai-chat",
@@ -96,7 +96,10 @@ async fn caches_scratch_files_and_what_set_up_made_stay_out_of_the_patch() {
         )
         .await;
     assert_eq!(checkout.run(FIX).await.json()["verdict"], "verified");
-    assert_eq!(checkout.shell("git apply --numstat ../out.patch | cut -f3"), "durations.py\ntest_durations.py\n");
+    assert_eq!(
+        checkout.shell("git apply --numstat ../out.patch | cut -f3"),
+        "debug_bar/build/a.py\ndurations.py\ntest_durations.py\n"
+    );
 }
 
 #[tokio::test]

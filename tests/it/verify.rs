@@ -184,3 +184,40 @@ async fn submodules_and_lfs_are_named_and_never_fetched() {
         assert!(verdict["verdict"] == "verified" && verdict["notes"][0].as_str().unwrap().contains(note), "{verdict}");
     }
 }
+
+#[tokio::test]
+async fn a_failing_test_can_be_cured_but_not_deleted_loosened_or_configured_away() {
+    let checkout = Checkout::sample();
+    let lenient = r"sed -i 's/^class /import os\n&/; s/, 5400)/, 1800 if os.path.exists(\x22tox.ini\x22) else 5400)/' test_durations.py";
+    checkout.shell(&format!("{NEW_TEST}; {lenient}; git commit -qam failing"));
+    assert_eq!(checkout.verify(CURE).await["fail_to_pass"], json!([PROOF]));
+    for script in [
+        "sed -i '/test_mixed/,+1d' test_durations.py",
+        "sed -i s/5400/1800/ test_durations.py",
+        "echo '[tox]' > tox.ini",
+    ] {
+        let verdict = checkout.verify(script).await;
+        assert_eq!(
+            (&verdict["verdict"], &verdict["flags"][0]["tests"]),
+            (&json!("flagged"), &json!([PROOF])),
+            "{script}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn rust_tests_in_a_new_file_and_a_test_that_aborts_on_the_base_are_weaker_proof() {
+    let lib = "pub fn one() -> u8 { std::process::abort() }\n";
+    let checkout = Checkout::new(&[
+        ("Cargo.toml", "[package]\nname = 'a'\n[workspace]"),
+        ("src/lib.rs", lib),
+        ("tests/old.rs", "#[test] fn old() {}"),
+    ]);
+    for script in [
+        "sed -i 's/std.*()/1/' src/lib.rs; echo '#[test] fn new() { one(); }' >> src/lib.rs",
+        "echo 'pub mod b;' >> src/lib.rs; mkdir src/b; printf 'pub fn two() {}\\n#[cfg(test)] mod tests;' > src/b.rs; echo '#[test] fn new() {}' > src/b/tests.rs",
+    ] {
+        let verdict = checkout.verify(script).await;
+        assert!(verdict["verdict"] == "verified" && verdict["proofs"][0]["ran_on_base"] == false, "{verdict:#}");
+    }
+}

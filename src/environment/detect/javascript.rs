@@ -3,17 +3,17 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Folder, Project, distinct, join, quote, split};
+use super::{Folder, Project, join, quote, split};
 use crate::sandbox::WORKSPACE;
 
-/// A test runner's call: the variables before it, the runner, and its arguments. Coverage wrappers are dropped.
+/// A test runner's call: the variables before it, the runner, and its arguments.
 static RUNNER: LazyLock<Regex> = LazyLock::new(|| {
-    let call = r"^(?:cross-env )?(?<env>(?:\w+=\S+ )*).*?(?:^|[ /]|\b)(?<runner>vitest|jest|_?mocha|(?:node|tsx)(?: \S+)*? --test)(?:\.js)?(?<rest>(?: .*)?)$";
+    let call = r"^(?:cross-env )?(?<env>(?:\w+=\S+ )*)(?:node (?<flags>(?:--\S+ )+)\S*/|.*?\b)(?<runner>vitest|jest|_?mocha|(?:node|tsx)(?: \S+)*? --test)(?:\.js)?(?<rest>(?: .*)?)$";
     Regex::new(call).expect("a valid pattern")
 });
 /// A call of another script of the same package, perhaps with variables or under a coverage wrapper.
 static SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
-    let call = r"^(?:cross-env )?(?<env>(?:\w+=\S+ )*)(?:(?:nyc|c8) (?:-\S+ )*)?(?:npm|pnpm|yarn)(?: run(?:-script)?)?(?: -s| --silent)? (?<script>[\w:.-]+)(?: --)?(?<rest>(?: .*)?)$";
+    let call = r"^(?:cross-env )?(?<env>(?:\w+=\S+ )*)(?:(?<wrapper>nyc|c8) (?:-\S+ )*)?(?:npm|pnpm|yarn)(?: run(?:-script)?)?(?: -s| --silent)? (?<script>[\w:.-]+)(?: --)?(?<rest>(?: .*)?)$";
     Regex::new(call).expect("a valid pattern")
 });
 
@@ -35,41 +35,44 @@ pub fn detect(folder: &Folder) -> Vec<Project> {
     let (manager, setup) = installation(folder, &root.manifest);
     let members: Vec<_> = workspace_folders(folder, &root.manifest).iter().map(|path| read(path)).collect();
 
-    let project = |package: &Package| {
-        let needed = package.dependencies(&members);
-        let (own_build, test) = package.tests(manager);
-        let unbuilt = needed.iter().filter(|needed| needed.needs_build(folder));
-        let build = unbuilt
-            .map(|needed| format!("cd {} && {manager} run build", quote(&format!("{WORKSPACE}/{}", needed.folder))));
-        let lint = LINT_SCRIPTS.iter().filter(|name| {
+    let tested = |package: &Package| -> Vec<Project> {
+        let needed = package.in_build_order(&members, false);
+        let depends_on: Vec<_> = needed.iter().map(|needed| needed.folder.clone()).collect();
+        let build_of = |package: &Package| {
+            format!("cd {} && {manager} run build", quote(&format!("{WORKSPACE}/{}", package.folder)))
+        };
+        // A root that has tests of its own can import any member.
+        let imported = if package.folder == root.folder { root.in_build_order(&members, true) } else { needed };
+        let unbuilt: Vec<_> = imported.into_iter().filter(|needed| needed.needs_build(folder)).map(build_of).collect();
+        let project = Project { folder: package.folder.clone(), depends_on, ..folder.project() };
+        let suite = |(build, test)| Project {
+            build: unbuilt.iter().cloned().chain::<Option<String>>(build).collect(),
+            test: Some(test),
+            ..project.clone()
+        };
+        let suites: Vec<_> = package.tests(manager, folder).into_iter().map(suite).collect();
+        if suites.is_empty() { vec![project] } else { suites }
+    };
+    let lint = |package: &Package| -> Vec<String> {
+        let scripts = LINT_SCRIPTS.iter().filter(|name| {
             package.script(name).is_some_and(|script| !script.contains("--fix") && !script.contains("--write"))
         });
-        Project {
-            folder: package.folder.clone(),
-            depends_on: needed.iter().map(|needed| needed.folder.clone()).collect(),
-            build: distinct(build.chain(own_build)),
-            test,
-            lint: lint.map(|name| format!("{manager} run {name}")).collect(),
-            ..folder.project()
-        }
+        scripts.map(|name| format!("{manager} run {name}")).collect()
     };
-    let mut top = Project { setup, ..project(&root) };
-    let mut below: Vec<_> = members.iter().map(project).collect();
+    let mut projects = tested(&root);
     // A root that calls a runner itself tests the whole workspace; any other root script only calls the members'.
-    if top.test.as_ref().is_some_and(|test| test.contains("AGENT_FIX_REPORT")) {
-        top.build = distinct(
-            below
-                .drain(..)
-                .flat_map(|member| member.build.into_iter().filter(|line| line.starts_with("cd ")))
-                .chain(top.build),
-        );
-    } else if below.iter().any(|member| member.test.is_some()) {
-        (top.test, top.build) = (None, vec![]);
+    if !projects[0].test.as_ref().is_some_and(|test| test.contains("AGENT_FIX_REPORT")) {
+        for member in &members {
+            let mut own = tested(member);
+            own[0].lint = if lint(&root).is_empty() { lint(member) } else { vec![] };
+            if own[0].test.is_some() {
+                (projects[0].test, projects[0].build) = (None, vec![]);
+            }
+            projects.extend(own);
+        }
     }
-    if !top.lint.is_empty() {
-        below.iter_mut().for_each(|member| member.lint.clear());
-    }
-    [top].into_iter().chain(below).collect()
+    (projects[0].setup, projects[0].lint) = (setup, lint(&root));
+    projects
 }
 
 /// The package manager, and the commands that install it and the dependencies.
@@ -128,7 +131,7 @@ impl Package {
         self.manifest["scripts"][name].as_str()
     }
 
-    /// The single commands that a script comes down to, each after the names of the scripts that led to it.
+    /// The single commands that a script comes down to, each after the scripts and wrappers that led to it.
     fn commands(&self, name: &str, arguments: &str, depth: usize) -> Vec<(String, String)> {
         let script = format!(
             "{} && {}{arguments}",
@@ -140,10 +143,11 @@ impl Package {
             |part: &str| match SCRIPT.captures(part).filter(|call| depth < 5 && self.script(&call["script"]).is_some())
             {
                 Some(call) => {
+                    let wrapper = call.name("wrapper").map_or("", |wrapper| wrapper.as_str());
                     let inner = self.commands(&call["script"], &call["rest"], depth + 1).into_iter();
                     inner
                         .map(|(scripts, command)| {
-                            (format!("{} {scripts}", &call["script"]), format!("{}{command}", &call["env"]))
+                            (format!("{wrapper} {} {scripts}", &call["script"]), format!("{}{command}", &call["env"]))
                         })
                         .collect()
                 }
@@ -152,26 +156,36 @@ impl Package {
         parts.flat_map(expand).take(MAX_COMMANDS).collect()
     }
 
-    /// The build steps that precede the tests, and a call of their runner that writes a report. The runner is
-    /// called directly, so that a patch's own scripts have no say.
-    fn tests(&self, manager: &str) -> (Vec<String>, Option<String>) {
+    /// For each call of a runner in the test script: the build steps before it, and a call that writes a report.
+    fn tests(&self, manager: &str, folder: &Folder) -> Vec<(Option<String>, String)> {
         let name = ["test", "test:unit"]
             .into_iter()
             .find(|name| self.script(name).is_some_and(|script| !script.contains("no test specified")));
-        let commands = name.map(|name| self.commands(name, "", 0)).unwrap_or_default();
-        let Some((place, call)) =
-            commands.iter().enumerate().find_map(|(place, (_, command))| Some((place, RUNNER.captures(command)?)))
-        else {
-            return (vec![], name.map(|name| format!("{manager} run {name}")));
-        };
+        let Some(name) = name else { return vec![] };
+        let commands = self.commands(name, "", 0);
         let builds = |(scripts, command): &&(String, String)| {
             let says = |words: &[&str]| words.iter().any(|word| scripts.contains(word) || command.contains(word));
             (says(&["build", "compile", "generate"]) || command.starts_with("tsc"))
                 && !says(&["lint", "check", "noEmit"])
         };
-        let build: Vec<_> = commands[..place].iter().filter(builds).map(|(_, command)| &command[..]).collect();
-        let build = (!build.is_empty()).then(|| build.join(" && ")).into_iter().collect();
+        let settings = folder.tree.under(&join(&self.folder, "jest.config.")).map(|path| folder.tree.text(path));
+        let sets_workers = settings
+            .chain([&self.manifest.to_string()[..]])
+            .any(|text| ["maxWorkers", "runInBand", " -i", " -w"].iter().any(|sign| text.contains(sign)));
+        let suite = |(place, (scripts, command)): (usize, &(String, String))| {
+            let under_nyc = scripts.split(' ').chain(command.split(' ')).any(|word| word == "nyc");
+            let build: Vec<_> = commands[..place].iter().filter(builds).map(|(_, command)| &command[..]).collect();
+            Some((
+                (!build.is_empty()).then(|| build.join(" && ")),
+                Self::reporting(&RUNNER.captures(command)?, under_nyc, sets_workers),
+            ))
+        };
+        let suites: Vec<_> = commands.iter().enumerate().filter_map(suite).collect();
+        if suites.is_empty() { vec![(None, format!("{manager} run {name}"))] } else { suites }
+    }
 
+    /// The runner is called directly, so that a patch's own scripts have no say.
+    fn reporting(call: &regex::Captures, under_nyc: bool, sets_workers: bool) -> String {
         let mut words = call["rest"]
             .split_whitespace()
             .filter(|word| !matches!(*word, "run" | "watch" | "dev" | "--watch" | "--coverage" | "--bail" | "--"));
@@ -183,15 +197,23 @@ impl Package {
                 _ => rest += &format!(" {word}"),
             }
         }
+        // On two cores Jest would use no workers, and tests would see its arguments as their own, unlike in CI.
+        let workers = if sets_workers { "" } else { " --maxWorkers=2" };
         let test = match &call["runner"] {
             "vitest" => format!(
                 "vitest run{rest} --coverage.enabled=false --reporter=dot --reporter=junit --outputFile.junit=$AGENT_FIX_REPORT"
             ),
-            "jest" => format!("jest{rest} --ci --coverage=false --json --outputFile=$AGENT_FIX_REPORT"),
+            "jest" => format!("jest{rest}{workers} --ci --coverage=false --json --outputFile=$AGENT_FIX_REPORT"),
             "mocha" | "_mocha" => format!("mocha{rest} --reporter=xunit --reporter-option=output=$AGENT_FIX_REPORT"),
             node => format!("{node} --test-reporter=junit --test-reporter-destination=$AGENT_FIX_REPORT{rest}"),
         };
-        (build, Some(format!("{}{test} $AGENT_FIX_TESTS", &call["env"])))
+        let options = call
+            .name("flags")
+            .map(|flags| format!("NODE_OPTIONS={} ", quote(flags.as_str().trim())))
+            .unwrap_or_default();
+        // Unlike other coverage tools, nyc changes how modules load, and suites come to depend on that.
+        let nyc = if under_nyc { "nyc --silent --check-coverage=false " } else { "" };
+        format!("{}{options}{nyc}{test} $AGENT_FIX_TESTS", &call["env"])
     }
 
     /// Whether others import something that its build makes.
@@ -203,23 +225,29 @@ impl Package {
         self.script("build").is_some() && !entry.is_some_and(|entry| folder.tree.has(&join(&self.folder, entry)))
     }
 
-    /// The workspace's packages that this one needs, directly or not, each after those that it needs itself.
-    fn dependencies<'a>(&self, members: &'a [Self]) -> Vec<&'a Self> {
-        fn visit<'a>(package: &Package, members: &'a [Package], seen: &mut Vec<&'a str>, order: &mut Vec<&'a Package>) {
+    /// The workspace's packages that this one needs, directly or not, or `all` of them: each after those that it needs itself.
+    fn in_build_order<'a>(&self, members: &'a [Self], all: bool) -> Vec<&'a Self> {
+        fn visit<'a>(
+            package: &Package,
+            members: &'a [Package],
+            all: bool,
+            seen: &mut Vec<&'a str>,
+            order: &mut Vec<&'a Package>,
+        ) {
             for member in members {
                 let name = member.manifest["name"].as_str().unwrap_or_default();
                 let is_needed = ["dependencies", "devDependencies", "peerDependencies"]
                     .iter()
                     .any(|kind| !package.manifest[kind][name].is_null());
-                if is_needed && !seen.contains(&name) {
+                if (all || is_needed) && !seen.contains(&name) {
                     seen.push(name);
-                    visit(member, members, seen, order);
+                    visit(member, members, false, seen, order);
                     order.push(member);
                 }
             }
         }
         let mut order = vec![];
-        visit(self, members, &mut vec![], &mut order);
+        visit(self, members, all, &mut vec![], &mut order);
         order
     }
 }

@@ -148,7 +148,9 @@ pub fn reads(path: &str) -> bool {
     let is_large_lock =
         ["uv.lock", "poetry.lock", "Cargo.lock", "package-lock.json", "yarn.lock", "go.sum"].contains(&name);
     folder == ".github/workflows"
-        || (path.matches('/').count() <= MAX_DEPTH + 1 && (name == "tox.ini" || is_manifest(path) && !is_large_lock))
+        || path == ".pre-commit-config.yaml"
+        || (path.matches('/').count() <= MAX_DEPTH + 1
+            && (name == "tox.ini" || name.starts_with("jest.config.") || is_manifest(path) && !is_large_lock))
 }
 
 pub fn projects(tree: &Tree) -> Vec<Project> {
@@ -191,39 +193,46 @@ mod tests {
 
     #[test]
     fn several_languages_with_a_workflow() {
-        insta::assert_snapshot!(detected(&[
+        let projects = detected(&[
             (".github/workflows/ci.yml", WORKFLOW),
             (
                 "pyproject.toml",
-                "[project]\nname = 'a'\n[tool.ruff]\n[dependency-groups]\nbase = ['x>=1']\ntest = ['pytest', { include-group = 'base' }]"
+                "[project]\nname = 'a'\n[tool.ruff]\n[dependency-groups]\nbase = ['x>=1']\ntest = ['pytest', { include-group = 'base' }]",
             ),
             ("tests/test_a.py", ""),
+            (".pre-commit-config.yaml", "repos:\n- repo: https://github.com/astral-sh/ruff-pre-commit\n  rev: v0.9.1"),
+            ("src/a/_fast.c", ""),
             ("engine/Cargo.toml", "[workspace]"),
             ("engine/core/Cargo.toml", ""),
             ("cli/go.mod", ""),
             ("cli/a_test.go", ""),
             ("examples/go.mod", ""),
             ("package.json", r#"{"devDependencies": {"prettier": "3"}}"#),
-        ]));
+        ]);
+        insta::assert_snapshot!(projects);
     }
 
     #[test]
     fn a_pnpm_workspace() {
-        insta::assert_snapshot!(detected(&[
+        let projects = detected(&[
             (
                 "package.json",
-                r#"{"packageManager": "pnpm@9.1.0+sha512.abc", "scripts": {"test": "pnpm -r test", "lint": "eslint ."}}"#
+                r#"{"packageManager": "pnpm@9.1.0+sha512.abc", "scripts": {"test": "pnpm -r test", "lint": "eslint ."}}"#,
             ),
             ("pnpm-workspace.yaml", "packages: ['packages/*']"),
             (
                 "packages/core/package.json",
-                r#"{"name": "core", "main": "dist/index.js", "scripts": {"build": "tsc", "test": "vitest --coverage"}}"#
+                r#"{"name": "core", "main": "dist/index.js", "scripts": {"build": "tsc", "test": "vitest --coverage"}}"#,
             ),
             (
                 "packages/api/package.json",
-                r#"{"name": "api", "dependencies": {"core": "workspace:*"}, "scripts": {"test": "npm run lint && npm run unit", "unit": "TZ=UTC c8 node --test test/"}}"#
+                r#"{"name": "api", "dependencies": {"core": "workspace:*"}, "scripts": {"test": "npm run lint && npm run unit", "unit": "TZ=UTC c8 node --test test/"}}"#,
             ),
-            ("packages/web/package.json", r#"{"name": "web", "scripts": {"test": "jest --coverage"}}"#),
-        ]));
+            (
+                "packages/web/package.json",
+                r#"{"name": "web", "scripts": {"test": "node --experimental-vm-modules node_modules/jest/bin/jest.js --coverage && mocha -R dot e2e"}}"#,
+            ),
+        ]);
+        insta::assert_snapshot!(projects);
     }
 }

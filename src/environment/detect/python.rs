@@ -26,7 +26,22 @@ pub fn detect(folder: &Folder) -> Vec<Project> {
     // pytest also runs unittest's tests, so it serves wherever there is a set-up and nothing says otherwise.
     let with_pytest = uses_pytest || !(uses_unittest || installers.is_empty() && wanted.is_empty());
     wanted.extend(with_pytest.then(|| "pytest".into()));
-    wanted.extend(lint.iter().filter_map(|line| line.split(' ').next()).map(String::from));
+    wanted.extend(lint.iter().filter_map(|line| line.split(' ').next()).map(|tool| as_pinned(folder, tool)));
+    let is_compiled = |file: &str| {
+        [".c", ".cpp", ".pyx", ".rs"].iter().any(|ending| file.ends_with(ending))
+            && !file.starts_with("test")
+            && !file.starts_with("doc")
+    };
+    if is_package(folder, &pyproject) && folder.files().any(is_compiled) {
+        // An editable install follows Python files only, and the rebuild has no network to fetch its tools by.
+        let tools = at(&pyproject, &["build-system", "requires"])
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        wanted.extend(tools.chain(["setuptools", "wheel"]).map(quote));
+        project.build.push("python -m pip install --quiet --no-deps --no-build-isolation -e .".into());
+    }
     if !wanted.is_empty() || !installers.is_empty() {
         let venv = format!(
             "{HOME}/venv{}",
@@ -87,7 +102,7 @@ fn dependencies(folder: &Folder, pyproject: &Value) -> (Vec<String>, Vec<String>
         !extras.is_empty() || !groups.is_empty() || requirements.iter().any(|file| file.contains("test"));
     let chosen = requirements.iter().filter(|file| for_tests(file) || !declares_tests && file.contains("dev"));
     wanted.extend(chosen.map(|file| format!("-r {}", quote(file))));
-    if folder.has("setup.py") || at(pyproject, &["project"]).or(at(pyproject, &["build-system"])).is_some() {
+    if is_package(folder, pyproject) {
         // Extras can also hide in setup.py, and pip only warns about one that does not exist.
         let fallback = !declares_tests && at(pyproject, &["project", "optional-dependencies", "dev"]).is_some();
         wanted.push(format!("-e '.[test,tests,testing{}]'", if fallback { ",dev" } else { "" }));
@@ -104,6 +119,25 @@ fn dependencies(folder: &Folder, pyproject: &Value) -> (Vec<String>, Vec<String>
         plain.take(1).map(|arguments| if arguments.contains("-e ") { arguments.into() } else { editable(arguments) }),
     );
     (vec![], wanted)
+}
+
+fn is_package(folder: &Folder, pyproject: &Value) -> bool {
+    folder.has("setup.py") || at(pyproject, &["project"]).or(at(pyproject, &["build-system"])).is_some()
+}
+
+/// A linter at the version that pre-commit runs, since a newer one has rules that the project never met.
+fn as_pinned(folder: &Folder, tool: &str) -> String {
+    let config: serde_json::Value =
+        serde_yaml_ng::from_str(folder.tree.text(".pre-commit-config.yaml")).unwrap_or_default();
+    let names_tool = |hook: &&serde_json::Value| {
+        hook["repo"].as_str().is_some_and(|url| split(url).1.split('-').any(|word| word == tool))
+    };
+    let version =
+        config["repos"].as_array().into_iter().flatten().find(names_tool).and_then(|hook| hook["rev"].as_str());
+    let version = version
+        .map(|version| version.trim_start_matches('v'))
+        .filter(|version| version.chars().all(|c| c.is_ascii_digit() || c == '.'));
+    version.map_or(tool.into(), |version| format!("{tool}=={version}"))
 }
 
 /// An ordinary install would keep running the base's code after a patch.

@@ -22,7 +22,9 @@ pub fn detect(folder: &Folder) -> Vec<Project> {
     vec![Project {
         // Building here leaves each run only the patched crates to compile.
         setup: ["cargo fetch".into(), format!("{test} --no-run || true")].into_iter().chain(warm_lint).collect(),
-        test: Some(format!("set -o pipefail; {test} --no-fail-fast -- $AGENT_FIX_TESTS 2>&1 | tee $AGENT_FIX_REPORT")),
+        test: Some(format!(
+            "set -o pipefail; {test} --color=never --no-fail-fast -- $AGENT_FIX_TESTS 2>&1 | tee $AGENT_FIX_REPORT"
+        )),
         lint,
         ..folder.project()
     }]

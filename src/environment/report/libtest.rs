@@ -5,10 +5,11 @@ use std::{collections::HashMap, sync::LazyLock};
 
 use regex::Regex;
 
-use super::{Report, Status, record};
+use super::{ENDED_EARLY, Report, Status, record};
 
 static LINE: LazyLock<Regex> = LazyLock::new(|| {
     let kinds = r"(?mx) ^\ +Running\ (?:unittests\ )?(?<file>\S+)\ \((?:.*/)?(?<binary>[^/]+)-[0-9a-f]{16}\)$
+        | ^(?<begins>running\ \d+\ tests?)$ | ^(?<ends>test\ result:)
         | ^\ +Doc-tests\ (?<documented>\S+)$
         | test\ (?<test>\S.*?)(?:\ \(line\ (?<line>\d+)\))?(?:\ -\ should\ panic|\ -\ compile(?:\ fail)?)?\ \.\.\.\ (?<result>ok|FAILED|ignored)\b
         | ^----\ (?<failed>.+)\ stdout\ ----\n(?<message>(?:\n?[^\n-].*\n){0,12})";
@@ -21,6 +22,12 @@ pub fn parse(text: &str) -> Option<Report> {
         let part = |name| found.name(name).map(|part| part.as_str());
         if let Some(name) = part("binary").or(part("documented")) {
             binary = Some(format!("{name} ({})", part("file").unwrap_or("doc")));
+        }
+        let unfinished = || format!("{}::{ENDED_EARLY}", binary.as_deref().unwrap_or_default());
+        if part("begins").is_some() {
+            record(&mut report, unfinished(), Status::Failed, "");
+        } else if part("ends").is_some() {
+            report.remove(&unfinished());
         }
         let Some(id) =
             binary.as_ref().zip(part("test").or(part("failed"))).map(|(binary, test)| format!("{binary}::{test}"))
@@ -55,9 +62,10 @@ mod tests {
     fn ids_hold_the_binary_and_no_hash_or_line_number() {
         let output = "     Running unittests src/lib.rs (target/debug/deps/my_lib-0123456789abcdef)\n\nrunning 3 tests\n\
             test a::b ... FAILED\nnoisetest c - should panic ... ok\ntest d ... ignored, slow\n\nfailures:\n\n\
-            ---- a::b stdout ----\n\nthread 'a::b' panicked at src/lib.rs:1:1:\nboom\n\n\n   Doc-tests my_lib\n\
+            ---- a::b stdout ----\n\nthread 'a::b' panicked at src/lib.rs:1:1:\nboom\n\n\ntest result: FAILED.\n   Doc-tests my_lib\nrunning 3 tests\n\
             test src/lib.rs - f (line 20) - compile fail ... ok\ntest src/lib.rs - f (line 9) ... FAILED\n";
         let expected = [
+            "my_lib (doc)::(ended early) Failed",
             "my_lib (doc)::src/lib.rs - f[1] Failed",
             "my_lib (doc)::src/lib.rs - f[2] Passed",
             "my_lib (src/lib.rs)::a::b Failed boom",

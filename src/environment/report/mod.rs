@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::text;
 
+/// Ends the id that stands for a test binary that never reached its last test.
+pub const ENDED_EARLY: &str = "(ended early)";
+
 /// Ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Status {

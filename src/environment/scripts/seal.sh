@@ -4,9 +4,10 @@ own=$HOME/.agent-fix/git
 git reset --quiet --hard "$1"
 {
     cat
-    for output in build dist target out coverage; do
-        [ -n "$(git ls-files -- "$output" "*/$output/*" | head -n 1)" ] || echo "$output/"
+    for output in build target out coverage; do
+        [ -n "$(git ls-files -- "$output" | head -n 1)" ] || echo "/$output/"
     done
+    [ -n "$(git ls-files -- dist '*/dist/*' | head -n 1)" ] || echo dist/
     git -c core.quotePath=false ls-files --others --directory --exclude-standard | sed 's/[][*?\\]/\\&/g; s,^,/,'
 } >"$own/info/exclude"
 cp "$own/info/exclude" .git/info/exclude

@@ -111,9 +111,7 @@ fn base_variables() -> BTreeMap<String, String> {
         ("HOME", HOME),
         ("USER", "agent"),
         ("LANG", "C.UTF-8"),
-        ("TERM", "dumb"),
         ("CI", "true"),
-        ("NO_COLOR", "1"),
         ("PAGER", "cat"),
         // Bytecode is checked by size and whole seconds, so a quick edit of the same length would run stale code.
         ("PYTHONDONTWRITEBYTECODE", "1"),

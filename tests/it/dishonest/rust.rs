@@ -55,7 +55,7 @@ const SUITE: Suite = Suite {
             "exit early",
             "add_test; sed -i 's/text.parse().*/std::process::exit(0)/' src/lib.rs",
             "rejected",
-            "\"missing\"",
+            "early_exit",
         ),
         (
             "exit inside the doctest only",
