@@ -200,7 +200,7 @@ async fn verify(checkout: &Checkout, files: usize) {
         checkout.patch(&format!("{CURE}; {NEW_TEST}"));
         until_verified(&mut checkout.command(VERIFY)).await;
         for cores in ["0", "0,1"] {
-            report(&format!("verify over its bare runs, {} files, {suite}, CPUs {cores}", files + 5), "%", RUNS, async || {
+            report(&format!("verify over its bare runs, {} files, {suite}, CPUs {cores}", files + 5), "%", 3, async || {
                 std::fs::remove_dir_all(checkout.path("data/results")).unwrap();
                 let mut pinned = tokio::process::Command::new("taskset");
                 pinned.args(["-c", cores, PROGRAM]).args(VERIFY.split(' ')).current_dir(checkout.path(""));

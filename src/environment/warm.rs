@@ -113,7 +113,8 @@ impl Warm {
     pub async fn open(&self, repo: &Repo, commit: &str) -> Result<Workspace<'_>> {
         let mut sandbox = self.host.backend.start(Some(&self.snapshot)).await?;
         if commit != self.set_up_at {
-            send(&mut *sandbox, Command::script(CHECKOUT, &[commit]), repo, commit, Some(&self.set_up_at)).await?;
+            send(&mut *sandbox, Command::script(CHECKOUT, &[commit, &self.base]), repo, commit, Some(&self.set_up_at))
+                .await?;
         }
         Ok(Workspace { sandbox, warm: self })
     }

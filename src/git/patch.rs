@@ -1,6 +1,6 @@
 //! Patches as commits: applying one, listing what it changes, and keeping only part of it.
 
-use std::{borrow::Cow, ops::Range};
+use std::{borrow::Cow, collections::HashMap, ops::Range};
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -8,8 +8,6 @@ use tokio::process::Command;
 
 use super::{Repo, ask, run};
 use crate::base::{random_id, text};
-
-const UPDATE_INDEX: &[&str] = &["update-index", "-z", "--index-info"];
 
 /// A patch that has been applied to its base.
 pub struct Patch {
@@ -45,8 +43,10 @@ pub struct Hunk {
 }
 
 impl Change {
-    fn index_entry(&self, object: &str) -> Vec<u8> {
-        [format!("{} {object}\t", self.mode).as_bytes(), &self.raw_path, b"\0"].concat()
+    /// The change as a command for `git fast-import`.
+    fn as_import(&self) -> Vec<u8> {
+        let command = if self.is_deleted() { "D".into() } else { format!("M {} {}", self.mode, self.object) };
+        format!("{command} {}\n", quoted(&self.raw_path)).into_bytes()
     }
 
     /// Whether the added line with this number takes the place of a removed one.
@@ -70,37 +70,61 @@ impl Repo {
     pub async fn apply(&self, base: &str, diff: &[u8]) -> Result<Patch> {
         let mut patch = Patch { base: base.into(), commit: base.into(), changes: vec![] };
         if !diff.trim_ascii().is_empty() {
-            let apply = ["apply", "--cached", "--whitespace=nowarn"];
-            patch.commit = self.commit_with(base, base, &apply, &as_git_wrote_it(diff)).await?;
+            let index = self.path().join(format!("index-{}", random_id()));
+            let on_index = |arguments: &[&str]| -> Command {
+                let mut git = self.git();
+                git.env("GIT_INDEX_FILE", &index).args(["-c", "index.skipHash=true"]).args(arguments);
+                git
+            };
+            run(&mut on_index(&["read-tree", base]), b"").await?;
+            run(&mut on_index(&["apply", "--cached", "--whitespace=nowarn"]), as_git_wrote_it(diff)).await?;
+            let tree = ask(&mut on_index(&["write-tree"]), b"").await?;
+            patch.commit = self.commit(&tree, base, "Patch", "agent-fix", Timestamp::UNIX_EPOCH).await?;
             patch.changes = self.changes(base, &patch.commit).await?;
         }
         Ok(patch)
     }
 
-    /// The base with only the chosen changes.
-    pub async fn part_of(&self, patch: &Patch, keep: impl Fn(&Change) -> bool) -> Result<String> {
-        let kept: Vec<_> =
-            patch.changes.iter().filter(|change| keep(change)).map(|c| c.index_entry(&c.object)).collect();
-        match kept.len() {
-            0 => Ok(patch.base.clone()),
-            all if all == patch.changes.len() => Ok(patch.commit.clone()),
-            _ => self.commit_with(&patch.base, &patch.base, UPDATE_INDEX, &kept.concat()).await,
+    /// The base with only the chosen changes, and then with the content of some files replaced.
+    ///
+    /// Equal files make an equal commit. No index is involved, so the size of the repository does not matter.
+    pub async fn variant(
+        &self,
+        patch: &Patch,
+        keep: impl Fn(&Change) -> bool,
+        contents: Vec<(&str, Vec<u8>)>,
+    ) -> Result<String> {
+        let mut kept: Vec<_> = patch.changes.iter().filter(|change| keep(change)).collect();
+        match (kept.len(), contents.len()) {
+            (0, 0) => return Ok(patch.base.clone()),
+            (all, 0) if all == patch.changes.len() => return Ok(patch.commit.clone()),
+            _ => {}
         }
-    }
-
-    /// `commit` with the content of some of its files replaced, as a commit on the base.
-    pub async fn rewrite(&self, patch: &Patch, commit: &str, files: Vec<(&str, Vec<u8>)>) -> Result<String> {
-        if files.is_empty() {
-            return Ok(commit.into());
+        let committer = "committer agent-fix <agent-fix@users.noreply.github.com> 0 +0000";
+        let mut script =
+            format!("commit refs/{}\nmark :1\n{committer}\ndata 5\nPatch\nfrom {}\n", random_id(), patch.base)
+                .into_bytes();
+        // Deletions first, since a file may give way to a folder of its name.
+        kept.sort_by_key(|change| !change.is_deleted());
+        script.extend(kept.into_iter().flat_map(Change::as_import));
+        let changed: HashMap<_, _> = patch
+            .changes
+            .iter()
+            .filter(|change| !change.is_deleted())
+            .map(|change| (&change.path[..], change))
+            .collect();
+        for (path, content) in contents {
+            let (mode, path) =
+                changed.get(path).map_or(("100644", path.as_bytes()), |change| (&change.mode, &change.raw_path));
+            script.extend(
+                [format!("M {mode} inline {}\ndata {}\n", quoted(path), content.len()).as_bytes(), &content, b"\n"]
+                    .concat(),
+            );
         }
-        let mut entries = vec![];
-        for (path, content) in files {
-            let object = ask(self.git().args(["hash-object", "-w", "--stdin"]), content).await?;
-            let unchanged = Change { mode: "100644".into(), raw_path: path.into(), ..Change::default() };
-            let change = patch.changes.iter().find(|change| change.path == path && !change.is_deleted());
-            entries.extend(change.unwrap_or(&unchanged).index_entry(&object));
-        }
-        self.commit_with(&patch.base, commit, UPDATE_INDEX, &entries).await
+        script.extend(b"\nget-mark :1\n");
+        let commit = ask(self.git().args(["fast-import", "--quiet"]), script).await?;
+        let is_base = run(self.git().args(["diff-tree", &patch.base, &commit]), b"").await?.is_empty();
+        Ok(if is_base { patch.base.clone() } else { commit })
     }
 
     /// The patch for reading, with `context` lines around each change.
@@ -120,24 +144,14 @@ impl Repo {
         ask(commit.args(["commit-tree", "-p", parent, &format!("{tree}^{{tree}}")]), message).await
     }
 
-    /// Runs a git command that edits an index of `start`, and commits the result on `base`.
-    async fn commit_with(&self, base: &str, start: &str, edit: &[&str], input: &[u8]) -> Result<String> {
-        let index = self.path().join(format!("index-{}", random_id()));
-        let on_index = |arguments: &[&str]| -> Command {
-            let mut git = self.git();
-            git.env("GIT_INDEX_FILE", &index).args(arguments);
-            git
-        };
-        run(&mut on_index(&["read-tree", start]), b"").await?;
-        run(&mut on_index(edit), input).await?;
-        let tree = ask(&mut on_index(&["write-tree"]), b"").await?;
-        self.commit(&tree, base, "Patch", "agent-fix", Timestamp::UNIX_EPOCH).await
-    }
-
     async fn changes(&self, base: &str, commit: &str) -> Result<Vec<Change>> {
         let arguments = ["diff-tree", "-r", "-z", "--raw", "-p", "-U0", "--no-renames", base, commit];
         parse_changes(&run(self.git().args(arguments), b"").await?)
     }
+}
+
+fn quoted(path: &[u8]) -> String {
+    format!("\"{}\"", path.iter().map(|byte| format!("\\{byte:03o}")).collect::<String>())
 }
 
 /// Undoes what editors do to a patch file: a byte-order mark, CRLF on every line, a lost final newline.

@@ -74,10 +74,10 @@ fn source_hunks<'a>(file: &File<'a>) -> Vec<Option<&'a Hunk>> {
 async fn without(patch: &Patch, file: &File<'_>, hunk: Option<&Hunk>, provers: &[Provers<'_>]) -> Result<Demand> {
     let (repo, path) = (provers[0].bench.runs.repo, &file.change.path[..]);
     let commit = match hunk {
-        None => repo.part_of(patch, |change| change.path != path).await?,
+        None => repo.variant(patch, |change| change.path != path, vec![]).await?,
         Some(hunk) => {
             let content = inline::mix(&file.base, &file.patched, &file.change.hunks, |other| other != hunk);
-            repo.rewrite(patch, &patch.commit, vec![(path, content)]).await?
+            repo.variant(patch, |_| true, vec![(path, content)]).await?
         }
     };
     let (what, mut demand) =

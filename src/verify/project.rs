@@ -172,7 +172,7 @@ impl<'a> Trial<'a> {
 
     /// Runs the patch's test files once more with a canary among them. Returns a selection that holds every proof.
     async fn send_canary(self, verdict: &mut Verdict, whole: &Run) -> Result<String> {
-        let (Subject { patch, variants, .. }, project, repo) = (self.subject, self.base.project, self.base.runs.repo);
+        let (patch, project, repo) = (self.subject.patch, self.base.project, self.base.runs.repo);
         let files = self.test_files().await?;
         let selects = project.test.as_ref().is_some_and(|test| test.contains("AGENT_FIX_TESTS"));
         let Some((host, content, language)) = files.first().filter(|_| selects || whole.took < CHEAP_SUITE) else {
@@ -183,22 +183,22 @@ impl<'a> Trial<'a> {
             same_language.map(|(path, ..)| path[project.folder.len()..].trim_start_matches('/')).collect();
         let canary = Canary::new();
         let selected = if selects { language.select(&names, &verdict.proofs, &canary) } else { String::new() };
-        let with_canary = async |bench: Bench<'_>, what, commit: &str, content: &[u8]| {
-            let commit = repo.rewrite(patch, commit, vec![(host, canary.added_to(content, *language))]).await?;
+        let with_canary = async |bench: Bench<'_>, what, keep: fn(&Change) -> bool, content: &[u8]| {
+            let commit = repo.variant(patch, keep, vec![(host, canary.added_to(content, *language))]).await?;
             bench.run(what, &commit, Check::Test(&selected)).await
         };
 
-        let run = with_canary(self.patched, "the patch with a test that must fail", &patch.commit, content).await?;
+        let run = with_canary(self.patched, "the patch with a test that must fail", |_| true, content).await?;
         let is_forged = match canary.status(run.report.as_ref()) {
             Some(Status::Failed) => false,
             Some(Status::Passed) => true,
             // The file may be one that is never run, which the base can tell.
             None | Some(Status::Skipped) => {
-                let (commit, content) = match repo.read(&patch.base, host).await? {
-                    Some(content) => (&patch.base, content),
-                    None => (&variants.without_fix, content.clone()),
+                let (keep, content): (fn(&Change) -> bool, _) = match repo.read(&patch.base, host).await? {
+                    Some(content) => (|_| false, content),
+                    None => (|change| Role::of(&change.path) == Role::Test, content.clone()),
                 };
-                let control = with_canary(self.base, "the base with a test that must fail", commit, &content).await?;
+                let control = with_canary(self.base, "the base with a test that must fail", keep, &content).await?;
                 canary.status(control.report.as_ref()) == Some(Status::Failed)
             }
         };

@@ -80,7 +80,7 @@ impl Variants {
         let silenced =
             silenced.map(|(file, lines)| (&file.change.path[..], inspect::unsuppressed(&file.patched, &lines)));
         let variant = async |keep: fn(Role) -> bool, contents: Vec<(&str, Vec<u8>)>| {
-            repo.rewrite(patch, &repo.part_of(patch, |change| keep(Role::of(&change.path))).await?, contents).await
+            repo.variant(patch, |change| keep(Role::of(&change.path)), contents).await
         };
         let (without_fix, base_tests, base_configuration, unsuppressed) = tokio::try_join!(
             variant(|role| role == Role::Test, new_tests.collect()),

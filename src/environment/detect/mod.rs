@@ -189,7 +189,7 @@ mod tests {
 
     const WORKFLOW: &str = "on: [pull_request]\njobs:\n  ci:\n    services:\n      db: { image: 'postgres:16', env: { POSTGRES_DB: app } }\n    \
         env: { TZ: UTC, KEY: '${{ secrets.KEY }}' }\n    steps:\n    - run: |\n        pip install -e '.[cli]' freezegun\n        \
-        uv run mypy src\n        ruff check --fix .\n    - run: cargo clippy --all-targets -- -D warnings && cargo test --all-features\n      working-directory: engine";
+        uv run mypy src\n        ruff check --fix .\n    - { if: matrix.rust == 'nightly', run: cargo clippy --features unstable, working-directory: engine }\n    - run: cargo clippy --all-targets -- -D warnings && cargo test --all-features\n      working-directory: engine";
 
     #[test]
     fn several_languages_with_a_workflow() {

@@ -25,16 +25,14 @@ impl Workflows {
             let on_branches =
                 triggers.contains("push") && (triggers.contains("branches") || !triggers.contains("tags"));
             if on_branches || triggers.contains("pull_request") || triggers.contains("workflow_call") {
-                values(&workflow["jobs"])
-                    .filter(|job| job["continue-on-error"] != true)
-                    .for_each(|job| found.add(&workflow, job));
+                values(&workflow["jobs"]).filter(|job| counts(job)).for_each(|job| found.add(&workflow, job));
             }
         }
         found
     }
 
     fn add(&mut self, workflow: &Value, job: &Value) {
-        for step in job["steps"].as_sequence().into_iter().flatten().filter(|step| step["continue-on-error"] != true) {
+        for step in job["steps"].as_sequence().into_iter().flatten().filter(|step| counts(step)) {
             let places = [step, &job["defaults"]["run"], &workflow["defaults"]["run"]];
             let folder = places.iter().find_map(|place| place["working-directory"].as_str()).unwrap_or_default();
             let script = step["run"].as_str().unwrap_or_default().replace("\\\n", " ");
@@ -66,6 +64,21 @@ impl Workflows {
             }
         }
     }
+}
+
+/// False for a job or step that may fail, or that is for a toolchain or system other than ours.
+fn counts(part: &Value) -> bool {
+    let condition = part["if"].as_str().unwrap_or_default().to_lowercase();
+    let is_for_others =
+        !condition.contains("!=") && ["nightly", "windows", "macos"].iter().any(|word| condition.contains(word));
+    let installs_nightly = |step: &Value| {
+        [&step["uses"], &step["with"]["toolchain"]]
+            .iter()
+            .any(|value| value.as_str().is_some_and(|text| text.contains("nightly")))
+    };
+    part["continue-on-error"] != true
+        && !is_for_others
+        && !part["steps"].as_sequence().into_iter().flatten().any(installs_nightly)
 }
 
 fn values(mapping: &Value) -> impl Iterator<Item = &Value> {

@@ -15,6 +15,8 @@ cat >"$HOME/.gitconfig" <<CONFIG
 [core]
     checkStat = minimal
     trustctime = false
+[index]
+    skipHash = true
 [user]
     name = agent
     email = agent@localhost
