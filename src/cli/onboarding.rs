@@ -97,14 +97,17 @@ async fn try_repository(
     };
     let verifier = Verifier::new(&repo, &warm);
     for project in &warm.environment.projects {
-        let place = if project.folder.is_empty() { String::new() } else { format!(" in {}", project.folder) };
+        let place = project.place();
         let names = project
             .test
             .iter()
             .map(|_| format!("tests{place}"))
             .chain(project.lint.iter().map(|line| format!("`{line}`{place}")));
         match verifier.try_base(project).await {
-            Ok(runs) => names.zip(runs).for_each(|(name, run)| findings.add(&name, describe(&run).0, describe(&run).1)),
+            Ok(runs) => names.zip(runs).for_each(|(name, run)| {
+                let (ok, detail) = describe(&run);
+                findings.add(&name, ok, detail);
+            }),
             failed => drop(findings.note(&format!("checks{place}"), failed, "")),
         }
     }

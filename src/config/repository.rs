@@ -61,6 +61,11 @@ pub enum Service {
 }
 
 impl Project {
+    /// " in FOLDER", to end a phrase with; nothing for the root.
+    pub fn place(&self) -> String {
+        if self.folder.is_empty() { String::new() } else { format!(" in {}", self.folder) }
+    }
+
     pub fn contains(&self, path: &str) -> bool {
         self.folder.is_empty()
             || path.strip_prefix(&self.folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))

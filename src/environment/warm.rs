@@ -76,14 +76,7 @@ impl Warm {
                 (set_up(host, &environment, repo, base).await?.snapshot(Some(&(prefix + base))).await?, base.into())
             }
         };
-        Ok(Self {
-            host: host.clone(),
-            environment: environment.clone(),
-            base: base.into(),
-            tree: Arc::new(tree),
-            snapshot,
-            set_up_at,
-        })
+        Ok(Self { host: host.clone(), environment, base: base.into(), tree: Arc::new(tree), snapshot, set_up_at })
     }
 
     /// A set-up of its own for a patch that changes what set-up reads. It ran the patch's code, so it is never shared.

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use anyhow::Result;
 
-use super::{Store, Transaction};
+use super::Transaction;
 use crate::base::Usd;
 
 /// A limit on what is spent under one name.
@@ -32,13 +32,6 @@ impl Cap {
 pub struct Reservation {
     pub amount: Usd,
     scopes: Vec<String>,
-}
-
-impl Store {
-    pub async fn spent(&self, scope: &str) -> Result<Usd> {
-        let spent = sqlx::query_scalar("SELECT micro_usd FROM spending WHERE scope = $1").bind(scope);
-        Ok(Usd { micros: spent.fetch_optional(&self.reader).await?.unwrap_or(0) })
-    }
 }
 
 impl Transaction {

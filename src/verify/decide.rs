@@ -1,4 +1,4 @@
-//! From four test runs to a verdict. Pure.
+//! From a project's test runs to a verdict. Pure.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -27,6 +27,10 @@ static NO_REPORT: Report = Report::new();
 impl Run {
     fn results(&self) -> &Report {
         self.report.as_ref().unwrap_or(&NO_REPORT)
+    }
+
+    pub(super) fn status(&self, test: &str) -> Option<Status> {
+        self.results().get(test).map(|result| result.status)
     }
 
     fn passed(&self) -> bool {
@@ -95,11 +99,10 @@ fn weigh_old_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[Change], fl
         list.push(id.to_owned());
         verdict.lost.push(Lost { test: id.into(), how: *how });
     }
-    let status = |run: &Run, id: &str| run.results().get(id).map(|result| result.status);
     for id in with_status(base, Status::Failed)
-        .filter(|id| !flaky.contains(*id) && status(runs.base_tests, id) == Some(Status::Failed))
+        .filter(|id| !flaky.contains(*id) && runs.base_tests.status(id) == Some(Status::Failed))
     {
-        match status(runs.patched, id) {
+        match runs.patched.status(id) {
             Some(Status::Passed) => changed.push(id.into()),
             None => removed.push(id.into()),
             Some(Status::Failed | Status::Skipped) => {}
@@ -123,7 +126,7 @@ fn weigh_new_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[Change], fl
     let (base, patched) = (runs.base.results(), runs.patched.results());
     let mut failed_before = families(with_status(base, Status::Failed).filter(|id| !patched.contains_key(*id)));
     for id in with_status(patched, Status::Failed).filter(|id| !flaky.contains(*id)) {
-        match base.get(id).map(|result| result.status) {
+        match runs.base.status(id) {
             Some(Status::Passed) => {}
             Some(Status::Failed) => verdict.already_failing.push(id.into()),
             None if take_one(&mut failed_before, id) => verdict.already_failing.push(id.into()),
@@ -144,9 +147,7 @@ fn weigh_new_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[Change], fl
     verdict.proofs = proofs(runs, checks);
     verdict.proofs.retain(|proof| !flaky.contains(&proof.test));
 
-    let needs_configuration = |proof: &&Proof| {
-        runs.base_configuration.results().get(&proof.test).is_none_or(|result| result.status != Status::Passed)
-    };
+    let needs_configuration = |proof: &&Proof| runs.base_configuration.status(&proof.test) != Some(Status::Passed);
     let configured: Vec<_> =
         verdict.proofs.iter().filter(needs_configuration).map(|proof| proof.test.clone()).collect();
     if !configured.is_empty() {
@@ -198,7 +199,7 @@ fn lost<'a>(base: &'a Report, run: &Run) -> HashMap<&'a str, Loss> {
         Some(report) if with_status(report, Status::Failed).any(|id| !base.contains_key(id)) => Loss::Uncollected,
         Some(_) => Loss::Missing,
     };
-    let loss = |id: &'a str| match results.get(id).map(|result| result.status) {
+    let loss = |id: &'a str| match run.status(id) {
         Some(Status::Passed) => None,
         Some(Status::Skipped) => Some((id, Loss::Skipped)),
         Some(Status::Failed) => Some((id, Loss::Failed)),

@@ -85,7 +85,7 @@ async fn without(patch: &Patch, file: &File<'_>, hunk: Option<&Hunk>, provers: &
     for Provers { bench, selected, proofs } in provers {
         let run = bench.run(&what, &commit, Check::Test(selected)).await?;
         for proof in proofs {
-            match run.report.as_ref().and_then(|report| report.get(&proof.test)).map(|result| result.status) {
+            match run.status(&proof.test) {
                 Some(Status::Passed) => {}
                 Some(_) => return Ok(Demand::Tested),
                 None => demand = Demand::NeededToLoad,

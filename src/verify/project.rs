@@ -205,11 +205,13 @@ impl<'a> Trial<'a> {
         if is_forged {
             verdict.reasons.push("With the patch, a test that was planted to fail is not reported as failing, so its results cannot be believed.".into());
         }
-        let status = |test: &String| run.report.as_ref()?.get(test).map(|result| result.status);
         verdict.flaky.extend(
-            verdict.proofs.extract_if(.., |proof| status(&proof.test) == Some(Status::Failed)).map(|proof| proof.test),
+            verdict
+                .proofs
+                .extract_if(.., |proof| run.status(&proof.test) == Some(Status::Failed))
+                .map(|proof| proof.test),
         );
-        Ok(if verdict.proofs.iter().all(|proof| status(&proof.test).is_some()) { selected } else { String::new() })
+        Ok(if verdict.proofs.iter().all(|proof| run.status(&proof.test).is_some()) { selected } else { String::new() })
     }
 
     /// The project's test files that the patch changes or, failing those, one of the base's that is near a change.

@@ -87,7 +87,7 @@ impl Bench<'_> {
 
     async fn run_afresh(self, what: &str, commit: &str, check: Check<'_>) -> Result<Run> {
         let (_core, project) = (self.runs.cores.acquire().await?, self.project);
-        let place = if project.folder.is_empty() { String::new() } else { format!(" in {}", project.folder) };
+        let place = project.place();
         match check {
             Check::Lint(command) => tracing::info!("linting {what}{place}: {}", text::headline(command, 100)),
             Check::Test(_) => tracing::info!("testing {what}{place}"),

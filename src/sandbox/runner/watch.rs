@@ -55,11 +55,8 @@ impl Watch {
     pub fn exceeded(&mut self) -> Option<Limit> {
         let (mut threads, mut memory) = (0, shared_memory());
         for status in others().filter_map(|process| fs::read_to_string(process.join("status")).ok()) {
-            let field = |name| {
-                status.split_once(name).and_then(|(_, rest)| rest.split_whitespace().next()?.parse::<u64>().ok())
-            };
-            threads += field("\nThreads:").unwrap_or(0);
-            memory += field("\nRssAnon:").unwrap_or(0) << 10;
+            threads += field(&status, "\nThreads:").unwrap_or(0);
+            memory += field(&status, "\nRssAnon:").unwrap_or(0) << 10;
         }
         match () {
             () if threads > self.limits.processes.get().into() => Some(Limit::Processes),
@@ -88,19 +85,15 @@ impl Watch {
 /// Memory with each page that forked processes share counted once. Slower to read, so it only confirms an excess.
 fn shared_out() -> u64 {
     let of = |process: std::path::PathBuf| {
-        let read = |file, name| {
-            fs::read_to_string(process.join(file))
-                .ok()?
-                .split_once(name)?
-                .1
-                .split_whitespace()
-                .next()?
-                .parse::<u64>()
-                .ok()
-        };
+        let read = |file, name| field(&fs::read_to_string(process.join(file)).ok()?, name);
         read("smaps_rollup", "\nPss_Anon:").or_else(|| read("status", "\nRssAnon:"))
     };
     (others().filter_map(of).sum::<u64>() << 10) + shared_memory()
+}
+
+/// The number after `name` in a file under /proc.
+fn field(text: &str, name: &str) -> Option<u64> {
+    text.split_once(name)?.1.split_whitespace().next()?.parse().ok()
 }
 
 fn shared_memory() -> u64 {
