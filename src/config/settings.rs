@@ -27,7 +27,19 @@ pub struct Settings {
     pub github_url: Url,
     pub app_id: Option<u64>,
     pub private_key_file: Option<PathBuf>,
+    /// Without it, GitHub is polled.
     pub webhook_secret: Option<SecretString>,
+    /// How long to wait between two polls.
+    pub poll_seconds: NonZeroU32,
+    /// Users and organizations that are served beside the App's owner.
+    pub accounts: Vec<String>,
+    /// Where people's browsers, and GitHub's webhooks, reach this server.
+    pub public_url: Option<Url>,
+    /// The App's OAuth identity, for signing in to the dashboard.
+    pub client_id: Option<String>,
+    pub client_secret: Option<SecretString>,
+    /// GitHub logins that see every repository and may change releases.
+    pub operators: Vec<String>,
     pub anthropic_api_key: Option<SecretString>,
     pub openai_api_key: Option<SecretString>,
     /// Lets the command line work against this server.
@@ -73,6 +85,12 @@ impl Default for Settings {
             app_id: None,
             private_key_file: None,
             webhook_secret: None,
+            poll_seconds: const { NonZeroU32::new(15).unwrap() },
+            accounts: vec![],
+            public_url: None,
+            client_id: None,
+            client_secret: None,
+            operators: vec![],
             anthropic_api_key: None,
             openai_api_key: None,
             api_token: None,
@@ -129,6 +147,7 @@ impl Settings {
         }
         use std::convert::identity;
         let secret = |value: String| Some(value.into());
+        let names = |list: String| list.replace([',', ';'], " ").split_whitespace().map(String::from).collect();
         set("AGENT_FIX_DATA", &mut self.data, identity)?;
         set("AGENT_FIX_LISTEN", &mut self.listen, identity)?;
         set("AGENT_FIX_DATABASE_URL", &mut self.database_url, secret)?;
@@ -136,6 +155,12 @@ impl Settings {
         set("AGENT_FIX_APP_ID", &mut self.app_id, Some)?;
         set("AGENT_FIX_PRIVATE_KEY_FILE", &mut self.private_key_file, Some)?;
         set("AGENT_FIX_WEBHOOK_SECRET", &mut self.webhook_secret, secret)?;
+        set("AGENT_FIX_POLL_SECONDS", &mut self.poll_seconds, identity)?;
+        set("AGENT_FIX_ACCOUNTS", &mut self.accounts, names)?;
+        set("AGENT_FIX_PUBLIC_URL", &mut self.public_url, Some)?;
+        set("AGENT_FIX_CLIENT_ID", &mut self.client_id, Some)?;
+        set("AGENT_FIX_CLIENT_SECRET", &mut self.client_secret, secret)?;
+        set("AGENT_FIX_OPERATORS", &mut self.operators, names)?;
         set("ANTHROPIC_API_KEY", &mut self.anthropic_api_key, secret)?;
         set("OPENAI_API_KEY", &mut self.openai_api_key, secret)?;
         set("AGENT_FIX_LABEL", &mut self.label, identity)?;

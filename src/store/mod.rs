@@ -6,8 +6,10 @@ pub mod datasets;
 mod deliveries;
 mod fixes;
 mod jobs;
+pub mod listing;
 pub mod ratings;
 mod releases;
+pub mod sessions;
 mod spending;
 
 pub use attempts::AttemptRow;
@@ -46,6 +48,7 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("0003_datasets"),
     migration!("0004_releases"),
     migration!("0005_ratings"),
+    migration!("0006_dashboard"),
 ];
 
 /// `synchronous = FULL` is what lets an acknowledged delivery survive a power cut.

@@ -1,0 +1,1 @@
+//! Fixes as the dashboard lists and counts them.
