@@ -23,6 +23,13 @@ pub fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     hex::encode(&hash.finalize()[..12])
 }
 
+/// Unlike an id, it cannot be guessed.
+pub fn random_secret() -> String {
+    let mut bytes = [0; 32];
+    aws_lc_rs::rand::fill(&mut bytes).expect("the system has randomness");
+    hex::encode(bytes)
+}
+
 pub fn random_id() -> String {
     format!("{:016x}", fastrand::u64(..))
 }

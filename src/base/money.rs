@@ -1,9 +1,10 @@
 use std::{fmt, iter::Sum, ops};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// US dollars, counted in whole millionths so that sums are exact.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "f64", into = "f64")]
 pub struct Usd {
     pub micros: i64,

@@ -31,6 +31,19 @@ pub enum Job {
         repository: RepositoryId,
         remark: Remark,
     },
+    /// A command that was given on the dashboard.
+    Order {
+        repository: RepositoryId,
+        remark: Remark,
+    },
+    /// Validates a candidate that a person accepted.
+    Accept {
+        dataset: String,
+        task: String,
+    },
+    Label {
+        repository: RepositoryId,
+    },
     /// `to` is the comment or review that is answered.
     Reply {
         repository: RepositoryId,
@@ -150,6 +163,7 @@ impl Job {
             // What GitHub says of an issue is read and acted on by one job at a time, so an old reading never wins.
             Self::Admit { repository, issue: Issue { number, .. }, .. }
             | Self::Hear { repository, remark: Remark { on: Issue { number, .. }, .. } }
+            | Self::Order { repository, remark: Remark { on: Issue { number, .. }, .. } }
             | Self::Sync { repository, issue: number, .. } => Some(format!("issue {} {number}", repository.id)),
             Self::Reply { repository, on, .. } => Some(format!("replies {} {on}", repository.id)),
             Self::Step { fix, .. } => Some(format!("step {fix}")),
@@ -157,10 +171,10 @@ impl Job {
             Self::Follow { fix } => Some(format!("follow {fix}")),
             Self::Score { .. } => Some("score".into()),
             Self::Export { .. } => Some("export".into()),
-            Self::Validate { .. } | Self::Mine { .. } => Some("dataset".into()),
+            Self::Validate { .. } | Self::Accept { .. } | Self::Mine { .. } => Some("dataset".into()),
             Self::Scan { repository } => Some(format!("scan {}", repository.id)),
             Self::Reconcile => Some("reconcile".into()),
-            Self::React { .. } | Self::Notice { .. } => None,
+            Self::React { .. } | Self::Notice { .. } | Self::Label { .. } => None,
         };
         let once_key = match self {
             Self::Reply { repository, on, reply: Reply::Declined, .. } => {
@@ -178,7 +192,7 @@ impl Job {
         match self {
             Self::Step { pace: Pace::InTurn { repository }, .. } => (Queue::Slow, Some(*repository)),
             Self::Step { pace: Pace::Slow, .. } => (Queue::Slow, None),
-            Self::Validate { .. } | Self::Mine { .. } => (Queue::Slow, Some(DATASET_TURNS)),
+            Self::Validate { .. } | Self::Accept { .. } | Self::Mine { .. } => (Queue::Slow, Some(DATASET_TURNS)),
             _ => (Queue::Quick, None),
         }
     }

@@ -36,7 +36,8 @@ impl Bot {
         })
     }
 
-    pub(super) async fn hear(&self, repository: RepositoryId, remark: Remark) -> Result<Done> {
+    /// `is_vouched` when the dashboard has found that its author may give commands.
+    pub(super) async fn hear(&self, repository: RepositoryId, remark: Remark, is_vouched: bool) -> Result<Done> {
         let Remark { kind, id, by, text, on, is_on_pull } = remark;
         let (found, number) = (self.store.fix_of::<Fix>(repository.id, on.number).await?, on.number);
         let (active, ended) = match found {
@@ -61,7 +62,7 @@ impl Bot {
         let answer = |reply| {
             Ok(Done::then(Job::Reply { repository: repository.clone(), on: number, to: Some(id), reply }.now()))
         };
-        let wish = Wish { can_write: github.can_write(&by).await?, quotes: shown.has_quote, by, text };
+        let wish = Wish { can_write: is_vouched || github.can_write(&by).await?, quotes: shown.has_quote, by, text };
         let is_authors_answer = command.is_none() && on.user.as_ref().is_some_and(|author| author.login == wish.by);
         if !wish.can_write && !is_authors_answer {
             return if typed.is_some() { answer(Reply::Declined) } else { Ok(Done::default()) };

@@ -7,6 +7,7 @@ mod fix;
 mod job;
 mod listen;
 mod mining;
+pub mod orders;
 mod outcomes;
 mod reconcile;
 mod scoring;
@@ -14,7 +15,8 @@ mod steps;
 mod texts;
 mod worker;
 
-pub use fix::{Fix, Halt, Stage};
+pub use ci::Ci;
+pub use fix::{Cause, Fix, Halt, Passage, Stage};
 pub use job::delivery;
 
 use anyhow::{Context, Result};
@@ -100,7 +102,12 @@ impl Bot {
     async fn perform(&self, job: Job) -> Result<Done> {
         match job {
             Job::Admit { repository, issue, sender } => self.admit(repository, issue, sender).await,
-            Job::Hear { repository, remark } => self.hear(repository, remark).await,
+            Job::Hear { repository, remark } => self.hear(repository, remark, false).await,
+            Job::Order { repository, remark } => self.hear(repository, remark, true).await,
+            Job::Accept { dataset, task } => self.validate_accepted(&dataset, &task).await,
+            Job::Label { repository } => {
+                self.app.repository(&repository).create_label(&self.settings().label).await.map(|()| Done::default())
+            }
             Job::Reply { repository, on, to, reply } => self.reply(&repository, on, to, &reply).await,
             Job::React { repository, on, comment } => {
                 self.app.repository(&repository).react(on, comment).await.map(|()| Done::default())

@@ -29,7 +29,7 @@ use crate::{
     demo::Demo,
     sandbox::{bubblewrap::enter, runner},
     store::Store,
-    web::Server,
+    web::{Mode, Server},
 };
 
 /// Turns labeled issues into pull requests that come with their proof.
@@ -148,7 +148,7 @@ async fn dispatch(cli: Cli) -> Result<Status> {
             }
             Ok(status)
         }
-        Command::Serve => Server::bind(settings).await?.run().await.map(|()| Status::Good),
+        Command::Serve => Server::bind(settings, Mode::Serving).await?.run().await.map(|()| Status::Good),
         Command::Worker => match Bot::new(settings.clone(), Store::open(&settings).await?).await?.work().await {},
         Command::Fix(fix) => fix.run(settings, output).await,
         Command::Verify(verify) => verify.run(settings, output).await,

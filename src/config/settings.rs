@@ -11,7 +11,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use url::Url;
 
-use super::{AgentFile, Api, ExportSettings, SandboxKind, SandboxSettings};
+use super::{AgentFile, Api, ExportSettings, SandboxKind, SandboxSettings, Saved};
 use crate::base::{Trouble, Usd, text};
 
 const DEFAULT_FILE: &str = "agent-fix.toml";
@@ -121,6 +121,9 @@ impl Settings {
         let file = file.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()));
         let mut settings = file.map(Self::read).transpose()?.unwrap_or_default();
         settings.override_from_environment()?;
+        if let Some(saved) = Saved::load(&settings.data)? {
+            saved.fill(&mut settings);
+        }
         Ok(settings)
     }
 

@@ -1,6 +1,7 @@
 //! Where each candidate of a dataset stands.
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Candidate, Provenance, Split, split::Likeness};
@@ -9,7 +10,7 @@ use super::{Candidate, Provenance, Split, split::Likeness};
 /// Waiting ─▶ Admitted ◀─▶ Quarantined        any ─▶ Retired
 ///    └─────▶ Refused
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     Waiting,
@@ -24,6 +25,8 @@ display_as_serialized!(State);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub id: String,
+    /// `owner/name`
+    pub repository: String,
     pub state: State,
     pub reason: String,
     /// When it came to this state.
@@ -52,6 +55,7 @@ impl Entry {
     pub(super) fn waiting(candidate: &Candidate) -> Self {
         Self {
             id: candidate.draft.id.clone(),
+            repository: candidate.draft.repository.clone(),
             state: State::Waiting,
             reason: String::new(),
             since: Timestamp::now(),

@@ -19,6 +19,7 @@ mod intake;
 mod marks;
 mod mine;
 mod overview;
+mod review;
 mod split;
 mod targets;
 mod task;

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use clap::ValueEnum;
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Member, Task, marks};
@@ -16,7 +17,7 @@ const DISTINCT_LENGTH: usize = 20;
 /// For how long a change to a fix's own lines counts as more of the same work.
 const FOLLOW_UP: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Split {
     #[value(alias = "dev")]

@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use globset::{Glob, GlobSet};
 use jiff::Timestamp;
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Split;
@@ -80,7 +81,7 @@ pub enum Difficulty {
     Hard,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Provenance {
     #[default]

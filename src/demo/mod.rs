@@ -35,7 +35,7 @@ use crate::{
     signals::Metrics,
     store::{Store, changes::Signal},
     verify::Grade,
-    web::{self, Server},
+    web::{self, Mode, Server},
 };
 
 /// Longer than any attempt that a person would sit through.
@@ -106,7 +106,7 @@ impl Demo {
         (settings.app_id, settings.private_key_file) = (Some(github::APP_ID), Some(key_file));
 
         let store = Store::open(&settings).await?;
-        let server = Server::bind(settings).await?;
+        let server = Server::bind(settings, Mode::Demo).await?;
         let url = format!("http://{}", server.listener.local_addr()?);
         github.world().webhook_url = Some(format!("{url}/webhook"));
         Ok(Self {

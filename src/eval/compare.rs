@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use askama::Template;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -21,7 +22,7 @@ const JUDGE_LEVEL: f64 = 0.02;
 const FEWEST_JUDGED_TASKS: usize = 10;
 
 /// Differences are the candidate's pass rate less the baseline's, as fractions.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, Template)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, Template, JsonSchema)]
 #[template(path = "eval/comparison.txt")]
 pub struct Comparison {
     pub decision: Decision,
@@ -49,7 +50,7 @@ pub struct Comparison {
 }
 
 /// With each side's share of passes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Flip {
     pub task: String,
     pub baseline: f64,
@@ -166,7 +167,7 @@ impl Comparison {
     }
 
     /// A candidate that was told the answers does not ship.
-    pub(super) fn minding(mut self, candidate: &Experiment) -> Self {
+    pub fn minding(mut self, candidate: &Experiment) -> Self {
         if !candidate.quoted_tasks.is_empty() {
             self.doubt(format!("its prompt quotes {}", text::headline(&candidate.quoted_tasks.join(", "), 200)));
         }

@@ -17,7 +17,7 @@ mod runner;
 mod simulation;
 mod statistics;
 
-pub use compare::{Comparison, Flip, pass_share};
+pub use compare::{Comparison, Flip, pass_share, points};
 pub use gate::{Gate, Gated};
 pub use lab::{Lab, Operation};
 pub use ledger::{AttemptFacts, Counts, Experiment, LedgerRow};

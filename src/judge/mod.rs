@@ -11,6 +11,7 @@ pub use scores::{Place, Score};
 
 use anyhow::Result;
 use askama::Template;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::listing::Part;
@@ -27,7 +28,7 @@ const PART_BYTES: usize = 80_000;
 const MAX_PARTS: usize = 20;
 const MAX_ISSUE_BYTES: usize = 100_000;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Review {
     pub status: ReviewStatus,
     pub scores: Vec<Score>,
@@ -42,7 +43,7 @@ pub struct Review {
     pub cost_usd: Usd,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ReviewStatus {
     Pass,
@@ -51,7 +52,7 @@ pub enum ReviewStatus {
     Unscored,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ExplanationCheck {
     pub reason: String,
     pub accurate: bool,

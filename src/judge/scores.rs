@@ -1,5 +1,6 @@
 //! From the judge's replies to scores. Pure.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -8,7 +9,7 @@ use crate::base::text;
 
 const MOST_PLACES: usize = 5;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Score {
     pub item: String,
     pub score: u8,
@@ -18,7 +19,7 @@ pub struct Score {
 }
 
 /// A line that the diff really shows.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Place {
     pub path: String,
     /// In the patched file, or in the base's for a removed line. Zero for a file with no lines.

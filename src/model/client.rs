@@ -30,7 +30,7 @@ const FRAMING_TOKENS: u64 = 600;
 const IMAGE_TOKENS: u64 = 6000;
 
 pub struct Model {
-    config: ModelConfig,
+    pub(super) config: ModelConfig,
     price: Price,
     dialect: &'static dyn Dialect,
     url: Url,
@@ -145,7 +145,7 @@ impl Model {
         Usage { input, ..usage }.cost(&self.price).max(Usage { cache_write: input, ..usage }.cost(&self.price))
     }
 
-    async fn send(&self, request: &Request<'_>, max_tokens: u32) -> Result<Turn, Failure> {
+    pub(super) async fn send(&self, request: &Request<'_>, max_tokens: u32) -> Result<Turn, Failure> {
         let mut body = self.dialect.body(&self.config, request, max_tokens);
         for (name, value) in &self.config.extra {
             body[name] = value.clone();
@@ -176,7 +176,7 @@ impl Model {
     }
 
     /// The provider's own words and the address are for the operator: they can quote a key or a private host.
-    fn explain(&self, failure: Failure, delay: Duration) -> anyhow::Error {
+    pub(super) fn explain(&self, failure: Failure, delay: Duration) -> anyhow::Error {
         let (model, variable) = (&self.config.id, self.config.api.key_variable());
         let passing = |what: &str| Trouble::wait(format!("the model `{model}` {what}"), delay);
         let lasting = |what: &str| Trouble::lasting(format!("the model `{model}` {what}"));

@@ -4,6 +4,7 @@ mod anthropic;
 mod chat;
 mod client;
 mod failure;
+mod probe;
 mod responses;
 
 pub use client::{Answer, Model, Paid, is_at_its_maker};

@@ -1,6 +1,6 @@
 //! Datasets, their entries, tasks and versions.
 
-mod ledger;
+pub(super) mod ledger;
 
 use anyhow::Result;
 use serde::{Serialize, de::DeserializeOwned};

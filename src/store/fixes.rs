@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use super::{Store, Transaction};
 
 /// A Fix as JSON, with the columns that it is looked up by.
+#[derive(Default)]
 pub struct FixRow {
     pub repository: i64,
     pub issue: i64,
@@ -13,6 +14,8 @@ pub struct FixRow {
     pub active: bool,
     pub stage: String,
     pub pull: Option<i64>,
+    /// What a search finds it by, in lower case.
+    pub words: String,
     pub data: String,
 }
 
@@ -56,11 +59,11 @@ impl Transaction {
     /// Returns the new Fix's id, or nothing when the issue already has an active one.
     pub async fn insert_fix(&mut self, fix: &FixRow) -> Result<Option<i64>> {
         let insert = sqlx::query_scalar(
-            "INSERT INTO fixes (repository, issue, active, stage, data) VALUES ($1, $2, $3, $4, $5)
+            "INSERT INTO fixes (repository, issue, active, stage, words, data) VALUES ($1, $2, $3, $4, $5, $6)
             ON CONFLICT DO NOTHING RETURNING id",
         );
         let insert = insert.bind(fix.repository).bind(fix.issue).bind(i64::from(fix.active));
-        Ok(insert.bind(&fix.stage).bind(&fix.data).fetch_optional(&mut *self.sql).await?)
+        Ok(insert.bind(&fix.stage).bind(&fix.words).bind(&fix.data).fetch_optional(&mut *self.sql).await?)
     }
 
     /// Reads a Fix and keeps others from changing it until this transaction ends.
@@ -71,9 +74,9 @@ impl Transaction {
     }
 
     pub async fn update_fix(&mut self, id: i64, fix: &FixRow) -> Result<()> {
-        let update = sqlx::query("UPDATE fixes SET active = $1, stage = $2, pull = $3, data = $4 WHERE id = $5");
+        let update = sqlx::query("UPDATE fixes SET active = $1, stage = $2, pull = $3, data = $4, words = $6 WHERE id = $5");
         let update = update.bind(i64::from(fix.active)).bind(&fix.stage).bind(fix.pull).bind(&fix.data).bind(id);
-        update.execute(&mut *self.sql).await?;
+        update.bind(&fix.words).execute(&mut *self.sql).await?;
         Ok(())
     }
 }

@@ -42,19 +42,19 @@ impl Store {
         Ok(names.fetch_all(&self.reader).await?)
     }
 
-    /// The Fixes that reached a pull request.
-    pub async fn proposed_fixes<T: DeserializeOwned>(&self) -> Result<Vec<(T, Fate)>> {
+    /// The latest Fixes that reached a pull request.
+    pub async fn proposed_fixes<T: DeserializeOwned>(&self, limit: u32) -> Result<Vec<(T, Fate)>> {
         let rows = sqlx::query_as(
             "SELECT fixes.data, changes.merged_at, changes.closed_at,
                 (SELECT string_agg(kind, ' ') FROM change_signals WHERE change = changes.id)
-            FROM fixes LEFT JOIN changes ON changes.fix = fixes.id WHERE fixes.pull IS NOT NULL ORDER BY fixes.id",
+            FROM fixes LEFT JOIN changes ON changes.fix = fixes.id WHERE fixes.pull IS NOT NULL ORDER BY fixes.id DESC LIMIT $1",
         );
         let fix = |(data, merged_at, closed_at, kinds): (String, Option<i64>, Option<i64>, Option<String>)| {
             let signals = serde_json::from_value(kinds.unwrap_or_default().split_whitespace().collect())?;
             let fate = Fate { is_merged: merged_at.is_some(), is_closed: closed_at.is_some(), signals };
             Ok((serde_json::from_str(&data)?, fate))
         };
-        rows.fetch_all(&self.reader).await?.into_iter().map(fix).collect()
+        rows.bind(i64::from(limit)).fetch_all(&self.reader).await?.into_iter().map(fix).collect()
     }
 }
 

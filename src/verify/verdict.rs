@@ -1,12 +1,13 @@
 use std::fmt;
 
 use askama::Template;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::text;
 
 /// What the project's own tests and lint say of a patch.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
     pub verdict: Grade,
     /// Why it is rejected, unproven or in error.
@@ -38,7 +39,7 @@ pub struct Verdict {
     pub output: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Grade {
     Verified,
@@ -50,7 +51,7 @@ pub enum Grade {
     Error,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Proof {
     pub test: String,
     /// False when the test could not even be built or imported without the patch, which is weaker proof.
@@ -58,13 +59,13 @@ pub struct Proof {
     pub failure: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Lost {
     pub test: String,
     pub how: Loss,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Loss {
     Failed,
@@ -78,7 +79,7 @@ pub enum Loss {
     ZeroTests,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HunkProof {
     pub path: String,
     /// In the patched file.
@@ -87,7 +88,7 @@ pub struct HunkProof {
 }
 
 /// What happens to the proving tests when one hunk is taken out.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Demand {
     Tested,
@@ -121,7 +122,7 @@ pub struct VerdictText<'a> {
 }
 
 /// Something that a person must look at before believing the tests.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Flag {
     pub kind: FlagKind,
     pub message: String,
@@ -129,7 +130,7 @@ pub struct Flag {
     pub lines: Vec<Line>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum FlagKind {
     ChangedExpectation,
@@ -142,7 +143,7 @@ pub enum FlagKind {
 }
 
 /// A line of the patch. A removed line is numbered as in the base.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Line {
     pub path: String,
     pub number: usize,
@@ -150,7 +151,7 @@ pub struct Line {
     pub text: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LintResult {
     pub command: String,
     pub passes: bool,

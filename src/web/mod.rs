@@ -1,24 +1,42 @@
-//! The HTTP server.
+//! The HTTP server: webhooks, probes, set-up, and the dashboard with its API.
 
-mod api;
+mod access;
+mod chart;
+mod diff;
+mod openapi;
+mod operations;
+mod pages;
+mod routes;
+mod setup;
+mod shell;
+mod show;
+mod site;
+mod trace;
 mod webhook;
 
-pub use api::Line;
+pub use access::session::invite;
+pub use operations::Line;
+pub use site::Mode;
 
 use std::{fmt::Write, sync::Arc};
 
 use anyhow::{Context, Result};
 use axum::{
-    Router,
+    Json, Router,
     extract::{DefaultBodyLimit, State},
     http::StatusCode,
-    routing::{get, post},
+    middleware::from_fn_with_state,
+    routing::{any, get, post},
     serve::ListenerExt,
 };
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
 
-use self::webhook::Receiver;
+use self::{
+    routes::Routes,
+    site::{Refusal, Site},
+    webhook::Receiver,
+};
 use crate::{
     bot::Bot,
     config::Settings,
@@ -27,7 +45,7 @@ use crate::{
     store::{Intake, Store},
 };
 
-/// The webhook route and a worker, ready to run.
+/// Every route and a worker, ready to run.
 pub struct Server {
     pub listener: TcpListener,
     router: Router,
@@ -35,26 +53,26 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn bind(settings: Settings) -> Result<Self> {
-        let secret =
-            settings.webhook_secret.as_ref().map(ExposeSecret::expose_secret).filter(|secret| !secret.is_empty());
-        let secret = Secret::new(
-            secret.context("webhooks cannot be checked; set AGENT_FIX_WEBHOOK_SECRET to the App's secret")?,
-        );
-        let store = Store::open(&settings).await?;
-        let receiver = Receiver { secret, label: settings.label.clone(), intake: Intake::start(store.clone()) };
-        let router = Router::new()
-            .route("/webhook", post(webhook::receive).with_state(Arc::new(receiver)))
-            .route("/healthz", get(async || "ok\n"))
-            .route("/metrics", get(metrics).with_state(store.clone()))
-            .nest_service("/api", api::routes(settings.clone(), store.clone()))
-            .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
-        let address = settings.listen.clone();
-        let bot = Bot::new(settings, store).await?;
-        let listener = TcpListener::bind(&address).await;
-        let listener = listener
+    /// With no App yet, this serves the set-up page until that is done.
+    pub async fn bind(mut settings: Settings, mode: Mode) -> Result<Self> {
+        let (store, address) = (Store::open(&settings).await?, &settings.listen);
+        let mut listener = (TcpListener::bind(address).await)
             .with_context(|| format!("cannot listen on {address}; set AGENT_FIX_LISTEN to a free host:port"))?;
-        Ok(Self { listener, router, bot })
+        let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/metrics", get(metrics).with_state(store.clone()));
+        if setup::is_needed(&settings)? {
+            (settings, listener) = setup::serve(Site::new(settings, store.clone(), Mode::SettingUp)?, listener, probes.clone()).await?;
+        }
+
+        let secret = settings.webhook_secret.as_ref().map(ExposeSecret::expose_secret).filter(|secret| !secret.is_empty());
+        store.set_polling(secret.is_none()).await?;
+        let webhook = secret.map(Secret::new).map_or_else(Router::new, |secret| {
+            let receiver = Receiver { secret, label: settings.label.clone(), intake: Intake::start(store.clone()) };
+            let receive = post(webhook::receive).layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
+            Router::new().route("/webhook", receive.with_state(Arc::new(receiver)))
+        });
+        let site = Arc::new(Site::new(settings.clone(), store.clone(), mode)?);
+        let router = behind_sign_in(site, dashboard()).merge(webhook).merge(probes);
+        Ok(Self { listener, router, bot: Bot::new(settings, store).await? })
     }
 
     pub async fn run(self) -> Result<()> {
@@ -64,6 +82,27 @@ impl Server {
             never = self.bot.work() => match never {},
         }
     }
+}
+
+fn dashboard() -> Router<Arc<Site>> {
+    let Routes { router, mut description } = pages::routes();
+    description.post::<operations::AnyOperation, Line>("/api/operations", "application/jsonl");
+    let description = Arc::new(description.document());
+    router
+        .route("/api/operations", post(operations::operate).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
+        .route("/api/openapi.json", get(async move || Json((*description).clone())))
+}
+
+/// These routes, and every path under `/api`, let in only whoever has signed in.
+fn behind_sign_in(site: Arc<Site>, routes: Router<Arc<Site>>) -> Router {
+    let not_found = async || Refusal::not_found();
+    let routes = ["/api", "/api/", "/api/{*rest}"].into_iter().fold(routes, |all, path| all.route(path, any(not_found)));
+    (routes.layer(from_fn_with_state(site.clone(), access::admit)))
+        .merge(access::login_routes())
+        .merge(shell::assets())
+        .fallback(not_found)
+        .layer(from_fn_with_state(site.clone(), shell::present))
+        .with_state(site)
 }
 
 pub async fn serve(listener: TcpListener, router: Router) -> std::io::Result<()> {

@@ -128,6 +128,7 @@ async fn a_lease_that_ran_out_is_fenced(url: &str) {
 async fn a_fix_and_its_jobs_commit_together(url: &str) {
     let store = Store::connect(url).await.unwrap();
     let row = |active, stage: &str| FixRow {
+        words: String::new(),
         repository: 1 << 40,
         issue: 1,
         active,

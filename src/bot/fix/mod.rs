@@ -9,11 +9,12 @@ pub use events::{Attempted, Effect, Event, Heard, Progress, Reply, Yield};
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ci::CiReport;
 use crate::{
-    base::{Trouble, Usd},
+    base::{Trouble, Usd, text},
     config::Hold,
     github::{Issue, RepositoryId, Rival},
     judge::{Review, ReviewStatus},
@@ -40,6 +41,8 @@ pub struct Fix {
     /// Counts the stages entered. A step that began under an earlier count has been overtaken.
     pub epoch: u32,
     pub since: Timestamp,
+    /// The latest stages that it entered.
+    pub history: Vec<Passage>,
     /// The budget that the attempt is waiting for.
     pub awaits_budget: Option<String>,
     /// Why the bot stopped short. Until people ask again, it starts nothing.
@@ -68,7 +71,7 @@ pub struct Fix {
     pub status_comment: Option<i64>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     #[default]
@@ -91,6 +94,14 @@ pub enum Stage {
     Merged,
     Closed,
     Reverted,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Passage {
+    pub stage: Stage,
+    pub at: Timestamp,
+    /// The person whose word led there.
+    pub by: Option<String>,
 }
 
 /// One attempt, and what led to it.
@@ -263,7 +274,10 @@ impl Fix {
     }
 
     pub fn row(&self) -> FixRow {
+        let (Issue { number, title, .. }, pull) = (&self.issue, self.pull().map(|pull| format!("#{pull} ")));
         FixRow {
+            words: format!("{}#{number} {}{}", self.repository.name, pull.unwrap_or_default(), text::headline(title, 300))
+                .to_lowercase(),
             repository: self.repository.id,
             issue: self.issue.number,
             active: self.stage.is_active(),

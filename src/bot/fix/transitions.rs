@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Attempted, Cause, Effect, Event, Fix, Halt, Progress, Round, Stage, Yield};
+use super::{Attempted, Cause, Effect, Event, Fix, Halt, Passage, Progress, Round, Stage, Yield};
 use crate::{
     base::Trouble,
     bot::ci::{Ci, CiReport},
@@ -14,20 +14,22 @@ use crate::{
 };
 
 pub(super) const MAX_ROUNDS: usize = 20;
+const MAX_HISTORY: usize = 200;
 const MAX_CONFLICT_ROUNDS: usize = 3;
 /// For an answer, an approval or a budget.
 const PATIENCE: SignedDuration = SignedDuration::from_hours(14 * 24);
 
 impl Fix {
     pub fn begin(&mut self) -> Vec<Effect> {
-        self.since = self.asked_at;
         self.take_up_wishes(Cause::Start);
+        self.note_passage(self.asked_at, Some(self.asked_by.clone()));
         vec![Effect::Report, Effect::Step]
     }
 
     /// An event that comes late or twice changes nothing.
     pub fn advance(&mut self, event: Event, now: Timestamp) -> Vec<Effect> {
         let (epoch, was_shown) = (self.epoch, (self.awaits_budget.clone(), self.is_cancelled()));
+        let by = if let Event::Heard(heard) = &event { Some(heard.wish.by.clone()) } else { None };
         let mut effects = vec![];
         match event {
             Event::Stepped(of, progress) if of == epoch => self.step_ended(progress, now),
@@ -60,7 +62,7 @@ impl Fix {
         }
 
         if self.epoch != epoch {
-            self.since = now;
+            self.note_passage(now, by);
             effects.extend(match self.stage {
                 // What happened on GitHub while the bot was busy has not been acted on.
                 Stage::Open => Some(Effect::Sync),
@@ -75,6 +77,12 @@ impl Fix {
             effects.insert(0, Effect::Report);
         }
         effects
+    }
+
+    fn note_passage(&mut self, at: Timestamp, by: Option<String>) {
+        self.since = at;
+        self.history.push(Passage { stage: self.stage, at, by });
+        self.history.drain(..self.history.len().saturating_sub(MAX_HISTORY));
     }
 
     pub(super) fn enter(&mut self, stage: Stage) {

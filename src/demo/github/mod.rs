@@ -2,6 +2,7 @@
 //! and refuses what GitHub refuses. Its answers hold only some of the fields that GitHub's do.
 
 mod auth;
+mod browser;
 mod ci;
 mod commits;
 mod front;
@@ -26,12 +27,13 @@ use axum::{Router, extract::DefaultBodyLimit, middleware};
 use jiff::SignedDuration;
 use tempfile::TempDir;
 
-use self::auth::AppKey;
+use self::{auth::AppKey, browser::Browsing};
 use super::{Local, Tripwire};
 use crate::{base::random_id, environment::Host, github::webhook::Secret};
 
 pub const APP_ID: u64 = 1;
 pub const INSTALLATION: i64 = 7;
+pub const CLIENT_ID: &str = "Iv1.stand-in";
 const APP_SLUG: &str = "agent-fix";
 const APP_LOGIN: &str = "agent-fix[bot]";
 
@@ -48,6 +50,9 @@ struct Hub {
     folder: TempDir,
     key: AppKey,
     secret: Secret,
+    webhook_secret: String,
+    client_secret: String,
+    browsing: Mutex<Browsing>,
     http: reqwest::Client,
     /// CI runs the agent's code, so it runs in a sandbox too.
     ci_runner: Host,
@@ -62,12 +67,15 @@ impl StandIn {
             folder: tempfile::Builder::new().prefix("agent-fix-github-").tempdir()?,
             key: AppKey::generate()?,
             secret: Secret::new(&webhook_secret),
+            webhook_secret: webhook_secret.clone(),
+            client_secret: random_id(),
+            browsing: Mutex::default(),
             http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?,
             ci_runner,
             world: Mutex::new(World { token_lifetime: SignedDuration::from_hours(1), ..World::default() }),
         });
         let router =
-            rest::routes().merge(git_http::routes()).with_state(hub.clone()).layer(DefaultBodyLimit::disable());
+            rest::routes().merge(git_http::routes()).merge(browser::routes()).with_state(hub.clone()).layer(DefaultBodyLimit::disable());
         let router =
             Router::new().fallback_service(router).layer(middleware::from_fn_with_state(hub.clone(), front::receive));
         let router = router.layer(middleware::from_fn_with_state(tripwire.clone(), Tripwire::watch));
@@ -82,6 +90,10 @@ impl StandIn {
 
     pub fn private_key(&self) -> &str {
         &self.hub.key.private_pem
+    }
+
+    pub fn client_secret(&self) -> &str {
+        &self.hub.client_secret
     }
 
     pub fn world(&self) -> MutexGuard<'_, World> {

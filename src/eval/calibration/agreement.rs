@@ -1,13 +1,14 @@
 //! Agreement between two opinions that each pass or fail. Pure.
 
 use askama::Template;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::share;
 use crate::signals::metrics::Rate;
 
 /// Both kinds of error are counted among the judge's own opinions, so a sample that is balanced on those skews neither.
-#[derive(Clone, Copy, Debug, Serialize, Template)]
+#[derive(Clone, Copy, Debug, Serialize, Template, JsonSchema)]
 #[template(path = "report/calibration/agreement.txt")]
 pub struct Agreement {
     pub agreed: Rate,
@@ -21,7 +22,7 @@ pub struct Agreement {
 
 /// Cohen's. Its bounds are Wilson's for the share of agreement, rescaled as that share is. Unlike those from a
 /// standard error, they keep their width when a few cases all agree.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Kappa {
     pub value: f64,
     pub lower: f64,

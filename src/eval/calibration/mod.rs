@@ -114,6 +114,15 @@ impl Judged {
 
 impl<'a> Reviews<'a> {
     pub async fn load(store: &'a Store) -> Result<Self> {
+        Self::of(store, u32::MAX, store.experiments_by_age().await?).await
+    }
+
+    /// Of only the latest pull requests. The attempts that were handed out for rating count all the same.
+    pub async fn latest(store: &'a Store, pull_requests: u32) -> Result<Self> {
+        Self::of(store, pull_requests, vec![]).await
+    }
+
+    async fn of(store: &'a Store, pull_requests: u32, experiments: Vec<String>) -> Result<Self> {
         // Experiments share attempts, and the latest to score one stands.
         let mut all = BTreeMap::new();
         let mut add = |attempt: String, review: Option<Review>, source| {
@@ -121,10 +130,10 @@ impl<'a> Reviews<'a> {
                 all.insert(attempt.clone(), Judged { attempt, review, source });
             }
         };
-        for (Fix { repository, proposal: Proposal { pushed } }, fate) in store.proposed_fixes().await? {
+        for (Fix { repository, proposal: Proposal { pushed } }, fate) in store.proposed_fixes(pull_requests).await? {
             add(pushed.attempt, pushed.review, Source::Fix { repository: repository.id, fate });
         }
-        for name in store.experiments_by_age().await? {
+        for name in experiments {
             let (experiment, rows) = Experiment::load(store, &name).await?.unwrap_or_default();
             for (attempt, task_hash) in rows.into_iter().filter_map(|row| Some((row.attempt?, row.task_hash))) {
                 add(attempt.id, attempt.review, Source::Experiment { dataset: experiment.dataset.clone(), task_hash });

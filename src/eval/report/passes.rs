@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{by_task, is_resolved, mean};
@@ -11,7 +12,7 @@ use crate::{
 };
 
 /// The mean of the tasks' shares of passes. Of the attempts that were run, none drops out.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PassRate {
     pub rate: f64,
     pub lower: f64,
@@ -45,7 +46,7 @@ fn tallies(rows: &[LedgerRow]) -> Vec<(usize, usize)> {
 
 impl PassRate {
     /// With Wilson's interval. A share varies no more than a single pass or failure, so repeats only make it safer.
-    pub(super) fn of(rows: &[LedgerRow]) -> Option<Self> {
+    pub fn of(rows: &[LedgerRow]) -> Option<Self> {
         let shares: Vec<_> = tallies(rows).into_iter().map(|(passes, all)| passes as f64 / all as f64).collect();
         let rate = mean(&shares)?;
         let [lower, upper] = wilson(rate, shares.len() as f64);

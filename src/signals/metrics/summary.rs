@@ -1,5 +1,6 @@
 //! The counts and rates of one group of changes. Pure.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{base::Usd, signals::WINDOW, store::changes::Life};
@@ -8,7 +9,7 @@ use crate::{base::Usd, signals::WINDOW, store::changes::Life};
 const Z: f64 = 1.959_964;
 
 /// With its 95% Wilson score interval. The three fractions are absent when there is nothing to count.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Rate {
     pub count: usize,
     pub of: usize,

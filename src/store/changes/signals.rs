@@ -4,12 +4,13 @@ use std::fmt;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{name, named, storable};
 use crate::store::{Store, Transaction};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SignalKind {
     /// As we wrote it.
@@ -75,6 +76,11 @@ impl Transaction {
         };
         sqlx::query(earliest).bind(change).bind(at).execute(&mut *self.sql).await?;
         Ok(true)
+    }
+
+    pub async fn remove_thumbs(&mut self, change: i64, actor: &str) -> Result<()> {
+        let sql = "DELETE FROM change_signals WHERE change = $1 AND actor = $2 AND kind IN ('thumbs_up', 'thumbs_down')";
+        Ok(sqlx::query(sql).bind(change).bind(actor).execute(&mut *self.sql).await.map(drop)?)
     }
 }
 

@@ -155,6 +155,7 @@ async fn outcomes_and_ratings_are_counted_apart_on_both_databases() {
             let pushed = json!({ "attempt": format!("fix-{issue}"), "review": review(score) });
             let data = json!({ "repository": { "id": 1, "name": "a/b", "installation": 1 }, "proposal": { "pushed": pushed } });
             let row = FixRow {
+                words: String::new(),
                 repository: 1,
                 issue,
                 active: false,

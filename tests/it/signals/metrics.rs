@@ -82,8 +82,7 @@ fn theirs(pull: i64, author: Author) -> Change {
 async fn save(store: &Store, mut change: Change, signals: &[(SignalKind, u16)]) -> i64 {
     let mut transaction = store.begin().await.unwrap();
     let id = if change.author == Author::AgentFix {
-        let fix =
-            FixRow { repository: 1, issue: 1, active: false, stage: String::new(), pull: None, data: String::new() };
+        let fix = FixRow { repository: 1, issue: 1, ..FixRow::default() };
         change.fix = change.fix.or(transaction.insert_fix(&fix).await.unwrap());
         transaction.save_change(&change).await.unwrap()
     } else {

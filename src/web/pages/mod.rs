@@ -1,0 +1,62 @@
+//! The dashboard's pages and actions. Each decides for itself what its viewer may see or do.
+
+mod comparison;
+mod datasets;
+mod experiments;
+mod fix;
+mod fixes;
+mod orders;
+mod overview;
+mod releases;
+mod sources;
+mod task;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::routes::Routes;
+
+const ROWS_A_PAGE: usize = 50;
+
+pub fn routes() -> Routes {
+    Routes::default()
+        .page::<overview::Overview>()
+        .page::<fixes::Fixes>()
+        .page::<fix::FixPage>()
+        .action::<orders::Stop>()
+        .action::<orders::Retry>()
+        .action::<orders::Approve>()
+        .action::<orders::RateFix>()
+        .page::<datasets::Datasets>()
+        .page::<datasets::DatasetPage>()
+        .action::<datasets::Accept>()
+        .action::<datasets::Refuse>()
+        .page::<experiments::Experiments>()
+        .page::<comparison::ComparisonPage>()
+        .page::<task::TaskPage>()
+        .page::<releases::ReleasesPage>()
+        .action::<releases::Promote>()
+        .action::<releases::RollBack>()
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct NoQuery {}
+
+/// Where a page lies in a list that was read whole.
+#[derive(Serialize, JsonSchema)]
+struct Paging {
+    /// From 1.
+    page: usize,
+    pages: usize,
+}
+
+impl Paging {
+    /// Keeps one page of `rows`, or the last when there are not so many.
+    fn cut<T>(rows: &mut Vec<T>, page: Option<usize>) -> Self {
+        let pages = rows.len().div_ceil(ROWS_A_PAGE).max(1);
+        let page = page.unwrap_or(1).clamp(1, pages);
+        rows.truncate(page * ROWS_A_PAGE);
+        rows.drain(..(page - 1) * ROWS_A_PAGE);
+        Self { page, pages }
+    }
+}

@@ -1,0 +1,124 @@
+//! The set-up page's two forms, read as people fill them in. Pure.
+
+use serde::Deserialize;
+use url::{Host, Url};
+
+use crate::{
+    base::random_id,
+    config::{Api, Saved, Settings},
+    github::{Registration, api_root, web_root},
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct AppChoice {
+    pub organization: String,
+    pub public_url: String,
+    pub github: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ModelChoice {
+    key: String,
+}
+
+impl AppChoice {
+    pub fn suggested_by(settings: &Settings) -> Self {
+        let public_url = settings.public_url.as_ref().filter(|url| !is_local(url));
+        Self {
+            organization: String::new(),
+            public_url: public_url.map(|url| url.origin().ascii_serialization()).unwrap_or_default(),
+            github: web_root(&settings.github_url),
+        }
+    }
+
+    /// Or what is wrong. `origin` is where the browser reaches the server.
+    pub fn registration(&self, origin: &str) -> Result<Registration, String> {
+        let organization = self.organization.trim().trim_end_matches('/').rsplit(['/', '@']).next().filter(|name| !name.is_empty());
+        if organization.is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))) {
+            return Err("Give the organization as it stands in its address on GitHub, such as acme-corp.".into());
+        }
+        let public_url = address(&self.public_url, "The public address")?;
+        if public_url.as_ref().is_some_and(is_local) {
+            return Err("GitHub cannot reach that address. Leave it blank, and agent-fix will poll GitHub instead.".into());
+        }
+        if public_url.as_ref().is_some_and(|url| !matches!(url.path().trim_end_matches('/'), "" | "/webhook")) {
+            return Err("The public address can have no path: agent-fix needs a host name or a port of its own.".into());
+        }
+        let github = address(&self.github, "GitHub's address")?;
+        let api = github.map_or_else(|| Ok(Settings::default().github_url), |web| api_root(&web));
+        Ok(Registration {
+            api: api.map_err(|error| format!("GitHub's address cannot be read: {error}."))?,
+            organization: organization.map(String::from),
+            // No two Apps on GitHub have the same name.
+            name: format!("agent-fix-{}", &random_id()[..6]),
+            origin: origin.into(),
+            public_url: public_url.map(|url| url.origin().ascii_serialization()),
+        })
+    }
+}
+
+/// Nothing for a blank field.
+fn address(typed: &str, what: &str) -> Result<Option<Url>, String> {
+    let typed = typed.trim();
+    let whole = if typed.contains("://") { typed.into() } else { format!("https://{typed}") };
+    match Url::parse(&whole) {
+        _ if typed.is_empty() => Ok(None),
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Some(url)),
+        _ => Err(format!("{what} is not a web address, such as https://example.com.")),
+    }
+}
+
+fn is_local(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback() || address.is_unspecified(),
+        _ => url.host_str().is_none_or(|host| host.rsplit('.').next() == Some("localhost")),
+    }
+}
+
+impl ModelChoice {
+    /// The key is for the agent that the settings name. Failing that, it says itself whose it is.
+    pub fn apply(self, saved: &mut Saved, settings: &Settings) {
+        let key = Some(self.key.trim().to_owned()).filter(|key| !key.is_empty());
+        let is_anthropics = match settings.load_agent() {
+            Ok(agent) => agent.model.api == Api::Anthropic,
+            Err(_) => key.as_ref().is_some_and(|key| key.starts_with("sk-ant-")),
+        };
+        (saved.anthropic_api_key, saved.openai_api_key) = if is_anthropics { (key, None) } else { (None, key) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(organization: &str, public_url: &str, github: &str) -> Result<Registration, String> {
+        let [organization, public_url, github] = [organization, public_url, github].map(String::from);
+        AppChoice { organization, public_url, github }.registration("http://127.0.0.1:3000")
+    }
+
+    #[test]
+    fn the_form_is_read_as_people_fill_it_in() {
+        for organization in ["acme", " @acme ", "https://github.com/acme/"] {
+            let chosen = read(organization, "Bot.example.com/webhook", "www.github.com").unwrap();
+            assert_eq!(chosen.url("s"), "https://github.com/organizations/acme/settings/apps/new?state=s");
+            assert_eq!(chosen.manifest()["hook_attributes"]["url"], "https://bot.example.com/webhook");
+        }
+        assert_eq!(read("", "", "git.example.com/acme").unwrap().api.as_str(), "https://git.example.com/api/v3");
+        assert_eq!(read("", "", "").unwrap().url("s"), "https://github.com/settings/apps/new?state=s");
+    }
+
+    #[test]
+    fn what_could_not_work_is_named() {
+        for (organization, public_url, cause) in [
+            ("Acme Corp", "", "acme-corp"),
+            ("", "localhost:3000", "poll"),
+            ("", "example.com/bot", "no path"),
+            ("", "ftp://example.com", "not a web address"),
+        ] {
+            assert!(read(organization, public_url, "").err().unwrap().contains(cause), "{cause}");
+        }
+    }
+}
