@@ -20,6 +20,7 @@ use url::Url;
 use super::{
     Repository, RepositoryId,
     api::{self, Call, Client, Refusal},
+    installations::{Named, Served},
     pace::Pace,
 };
 use crate::{base::Trouble, config::Settings};
@@ -44,6 +45,7 @@ pub struct App {
     pub id: u64,
     pub(super) url: Url,
     pub(super) client: Client,
+    pub(super) served: Served,
     /// REST and GraphQL, which has a rate limit of its own, and on Enterprise Server another root.
     apis: [Octocrab; 2],
     login: OnceCell<String>,
@@ -64,13 +66,13 @@ pub(super) struct Token {
     expires_at: Timestamp,
 }
 
-/// The cause of an error once the App can no longer reach a repository.
+/// The cause of an error once the App can no longer reach a repository, or may not work on it.
 #[derive(Debug)]
 pub struct Uninstalled;
 
 impl std::fmt::Display for Uninstalled {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str("GitHub knows of no installation for it")
+        out.write_str("no installation that is served holds it")
     }
 }
 
@@ -79,12 +81,6 @@ struct Grant {
     token: SecretString,
     expires_at: Timestamp,
     repositories: [Named; 1],
-}
-
-#[derive(Deserialize)]
-struct Named {
-    id: i64,
-    full_name: String,
 }
 
 impl App {
@@ -103,14 +99,15 @@ impl App {
         let at = |root: &str| Octocrab::builder().base_uri(root);
         let client = Client { octocrab: at(root)?.app(id.into(), key).build()?, token: None, pace: Arc::default() };
         let apis = [at(root)?.build()?, at(root.trim_end_matches("/v3"))?.build()?];
-        Ok(Self { id, url, client, apis, login: OnceCell::new(), tokens: Mutex::default(), paces: Mutex::default() })
+        let (served, login) = (Served::new(&settings.accounts), OnceCell::new());
+        Ok(Self { id, url, client, served, apis, login, tokens: Mutex::default(), paces: Mutex::default() })
     }
 
     pub fn repository<'a>(&'a self, id: &'a RepositoryId) -> Repository<'a> {
         Repository { app: self, id }
     }
 
-    /// The repository called `owner/name`, if the App is installed on it.
+    /// The repository called `owner/name`, if the App is installed on it. Fails for one that is not served.
     pub async fn find(&self, name: &str) -> Result<Option<RepositoryId>> {
         let is_part =
             |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
@@ -118,7 +115,7 @@ impl App {
             return Ok(None);
         };
         let Some(installation) = self.installation_of(name).await? else { return Ok(None) };
-        let [Named { id, full_name: name }] =
+        let [Named { id, full_name: name, .. }] =
             self.grant(installation, json!({ "repositories": [bare] })).await?.repositories;
         Ok(Some(RepositoryId { id, name, installation }))
     }
@@ -148,12 +145,7 @@ impl App {
             grant = self.grant(installation, scope()).await;
         }
         let Grant { token: secret, expires_at, repositories: [Named { full_name: name, .. }] } = grant?;
-        let paces = self.paces.lock().expect("no holder panics").entry(installation).or_default().clone();
-        let [rest, graphql] = [0, 1].map(|api| Client {
-            octocrab: self.apis[api].clone(),
-            token: Some(secret.clone()),
-            pace: paces[api].clone(),
-        });
+        let [rest, graphql] = self.clients(installation, &secret);
         let token = Arc::new(Token {
             rest,
             graphql,
@@ -167,10 +159,30 @@ impl App {
         Ok(token)
     }
 
+    /// For REST and for GraphQL.
+    pub(super) fn clients(&self, installation: i64, secret: &SecretString) -> [Client; 2] {
+        let paces = self.paces.lock().expect("no holder panics").entry(installation).or_default().clone();
+        [0, 1].map(|api| Client {
+            octocrab: self.apis[api].clone(),
+            token: Some(secret.clone()),
+            pace: paces[api].clone(),
+        })
+    }
+
+    /// All work on a repository begins with a token from here, so here is where other people's are turned away. Its
+    /// owner is taken from GitHub's answer, since what was stored or delivered may be out of date.
     async fn grant(&self, installation: i64, mut scope: Value) -> Result<Grant> {
         scope["permissions"] = PERMISSIONS.into_iter().collect();
         let path = format!("/app/installations/{installation}/access_tokens");
-        self.client.send(&Call { creates: false, ..Call::write(Method::POST, &path, &scope) }).await?.json()
+        let grant: Grant =
+            self.client.send(&Call { creates: false, ..Call::write(Method::POST, &path, &scope) }).await?.json()?;
+        let [Named { id, owner, .. }] = &grant.repositories;
+        if !self.serves(owner).await? {
+            self.fresh_tokens().remove(id);
+            let cure = format!("`{}` does not own the App; to serve it, add it to `accounts`", owner.login);
+            return Err(anyhow!(Uninstalled).context(Trouble::lasting(cure)));
+        }
+        Ok(grant)
     }
 
     async fn installation_of(&self, name: &str) -> Result<Option<i64>> {

@@ -57,19 +57,8 @@ impl Repository<'_> {
 
     /// Every item of a list, which lies under `field` in an answer that is not itself one.
     pub(super) async fn list<T: DeserializeOwned>(&self, call: Call<'_>, field: Option<&str>) -> Result<Vec<T>> {
-        let (mut items, joint) = (vec![], if call.path.contains('?') { '&' } else { '?' });
-        for page in 1..=MAX_PAGES {
-            let path = format!("{}{joint}per_page={PAGE_SIZE}&page={page}", call.path);
-            let mut answer: Value = self.send(Call { rendered: call.rendered, ..Call::get(&path) }).await?.json()?;
-            let more: Vec<T> =
-                serde_json::from_value(if let Some(field) = field { answer[field].take() } else { answer })?;
-            let is_last = more.len() < PAGE_SIZE;
-            items.extend(more);
-            if is_last {
-                return Ok(items);
-            }
-        }
-        bail!(Trouble::lasting(format!("GitHub lists more than {} items in {}", PAGE_SIZE * MAX_PAGES, call.path)))
+        let ask = |path: String| async move { self.send(Call { rendered: call.rendered, ..Call::get(&path) }).await };
+        every_page(call.path, field, ask).await
     }
 
     /// A query is given `$owner` and `$name`. Whatever it does not find, short of the repository, is null.
@@ -116,6 +105,24 @@ impl Repository<'_> {
         let (repo, tip) = remote.fetch(&self.id.mirror(&settings.data_folder()?), &default_branch, also).await?;
         Ok((repo, default_branch, tip))
     }
+}
+
+pub(super) async fn every_page<T: DeserializeOwned, Asked: Future<Output = Result<Reply>>>(
+    path: &str,
+    field: Option<&str>,
+    ask: impl Fn(String) -> Asked,
+) -> Result<Vec<T>> {
+    let (mut items, joint) = (vec![], if path.contains('?') { '&' } else { '?' });
+    for page in 1..=MAX_PAGES {
+        let mut answer: Value = ask(format!("{path}{joint}per_page={PAGE_SIZE}&page={page}")).await?.json()?;
+        let more: Vec<T> = serde_json::from_value(if let Some(field) = field { answer[field].take() } else { answer })?;
+        let is_last = more.len() < PAGE_SIZE;
+        items.extend(more);
+        if is_last {
+            return Ok(items);
+        }
+    }
+    bail!(Trouble::lasting(format!("GitHub lists more than {} items in {path}", PAGE_SIZE * MAX_PAGES)))
 }
 
 pub(super) fn escape(text: &str) -> String {

@@ -19,8 +19,9 @@ use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use serde_json::{Value, json};
 
 use super::{
-    APP_ID, APP_SLUG, Hub,
+    APP_ID, APP_OWNER, APP_SLUG, Hub,
     rest::{Answer, Refusal, refuse},
+    world::account,
 };
 use crate::base::random_id;
 
@@ -45,7 +46,7 @@ impl AppKey {
 }
 
 /// What an App registered from `app.yml` holds.
-fn installed_permissions() -> Value {
+pub fn installed_permissions() -> Value {
     let block = include_str!("../../../app.yml").lines().skip_while(|line| *line != "default_permissions:").skip(1);
     let entries =
         block.take_while(|line| line.starts_with(' ')).filter_map(|line| line.split('#').next()?.split_once(':'));
@@ -108,7 +109,7 @@ impl Hub {
 
 pub async fn identity(State(hub): State<Arc<Hub>>, headers: HeaderMap) -> Answer {
     hub.check_jwt(&headers)?;
-    Ok((StatusCode::OK, Json(json!({ "id": APP_ID, "slug": APP_SLUG }))))
+    Ok((StatusCode::OK, Json(json!({ "id": APP_ID, "slug": APP_SLUG, "owner": account(APP_OWNER) }))))
 }
 
 pub async fn create_token(

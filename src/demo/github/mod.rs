@@ -32,6 +32,7 @@ use crate::{base::random_id, environment::Host, github::webhook::Secret};
 
 pub const APP_ID: u64 = 1;
 pub const INSTALLATION: i64 = 7;
+const APP_OWNER: &str = "example";
 const APP_SLUG: &str = "agent-fix";
 const APP_LOGIN: &str = "agent-fix[bot]";
 

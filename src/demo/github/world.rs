@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{auth::Grant, webhooks::Sent};
+use crate::base::digest;
 
 #[derive(Default)]
 pub struct World {
@@ -38,6 +39,9 @@ pub struct Project {
     pub former_names: Vec<String>,
     /// Absent once the App is uninstalled.
     pub installation: Option<i64>,
+    pub installed_at: Timestamp,
+    /// The name under which its owner signed up, when that is no longer the one in `name`.
+    pub founded_as: Option<String>,
     pub default_branch: String,
     pub allows_drafts: bool,
     /// Required by branch protection, and by a ruleset.
@@ -185,9 +189,14 @@ impl Project {
         Some(reply)
     }
 
+    pub(super) fn owner(&self) -> Value {
+        let login = self.name.split('/').next().unwrap_or_default();
+        json!({ "id": account(self.founded_as.as_deref().unwrap_or(login))["id"], "login": login })
+    }
+
     pub(super) fn json(&self, url: &str) -> Value {
         let Self { id, name, default_branch, .. } = self;
-        json!({ "id": id, "full_name": name, "default_branch": default_branch, "clone_url": format!("{url}/git/{name}.git") })
+        json!({ "id": id, "full_name": name, "owner": self.owner(), "default_branch": default_branch, "clone_url": format!("{url}/git/{name}.git") })
     }
 
     pub(super) fn pull_json(&self, number: i64, url: &str) -> Value {
@@ -216,6 +225,11 @@ impl PullRequest {
         let keyword = regex::Regex::new(&format!(r"(?i)\b(close[sd]?|fix(e[sd])?|resolve[sd]?):? +#{issue}\b"));
         keyword.expect("a valid pattern").is_match(&self.body)
     }
+}
+
+/// A user or an organization, whose id follows from the name under which it signed up.
+pub(super) fn account(login: &str) -> Value {
+    json!({ "id": u32::from_str_radix(&digest([login])[..7], 16).expect("a digest is in hex"), "login": login })
 }
 
 /// `ghost` is an account that has been deleted.

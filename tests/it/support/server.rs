@@ -58,6 +58,7 @@ impl Stage {
             ("AGENT_FIX_APP_ID", &APP_ID.to_string()),
             ("AGENT_FIX_PRIVATE_KEY_FILE", "key.pem"),
             ("AGENT_FIX_WEBHOOK_SECRET", &github.webhook_secret),
+            ("AGENT_FIX_ACCOUNTS", "Elsewhere"),
             ("AGENT_FIX_AGENT", "agent.toml"),
             ("AGENT_FIX_CI_SETTLE_SECONDS", "0"),
             ("PATH", SYSTEM_PATH),

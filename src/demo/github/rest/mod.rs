@@ -2,6 +2,7 @@
 
 mod checks;
 mod git_data;
+mod installations;
 mod issues;
 mod pulls;
 
@@ -21,6 +22,7 @@ use crate::git::{ask, git};
 
 const MAX_BODY_CHARS: usize = 65_536;
 
+type Parameters = HashMap<String, String>;
 pub type Refusal = (StatusCode, Json<Value>);
 pub type Answer = Result<(StatusCode, Json<Value>), Refusal>;
 
@@ -64,6 +66,7 @@ pub fn routes() -> Router<Arc<Hub>> {
         .route("/app/installations/{installation}/access_tokens", post(auth::create_token))
         .route("/app/hook/deliveries", get(webhooks::list))
         .route("/app/hook/deliveries/{id}", get(webhooks::get))
+        .merge(installations::routes())
         .route("/graphql", post(graphql::answer))
         .route("/user-attachments/{name}", get(attachment))
         .nest("/repos/{owner}/{name}", in_repository)
@@ -77,7 +80,7 @@ struct Call {
     /// The number, login, branch or commit in its path, and the id of a thread.
     target: String,
     thread: i64,
-    query: HashMap<String, String>,
+    query: Parameters,
     wants_html: bool,
     body: Value,
 }
@@ -137,15 +140,18 @@ impl Call {
     }
 
     fn page(&self, items: impl IntoIterator<Item = Value>) -> Value {
-        let number =
-            |name: &str, usual: usize| self.query.get(name).and_then(|text| text.parse().ok()).unwrap_or(usual);
-        let size = number("per_page", 30).min(100);
-        items.into_iter().skip(number("page", 1).saturating_sub(1) * size).take(size).collect()
+        page(&self.query, items)
     }
 
     async fn git(&self, arguments: &[&str]) -> Option<String> {
         ask(git(self.hub.git_dir(&self.repository)).args(arguments), b"").await.ok()
     }
+}
+
+fn page(query: &Parameters, items: impl IntoIterator<Item = Value>) -> Value {
+    let number = |name: &str, usual: usize| query.get(name).and_then(|text| text.parse().ok()).unwrap_or(usual);
+    let size = number("per_page", 30).min(100);
+    items.into_iter().skip(number("page", 1).saturating_sub(1) * size).take(size).collect()
 }
 
 async fn permission(call: Call) -> Answer {

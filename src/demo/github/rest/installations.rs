@@ -1,0 +1,42 @@
+//! Where the App is installed.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{
+    Router,
+    extract::{Query, State},
+    http::HeaderMap,
+    routing::get,
+};
+use serde_json::json;
+
+use super::{Answer, Hub, Parameters, auth, ok, page};
+
+pub fn routes() -> Router<Arc<Hub>> {
+    Router::new().route("/app/installations", get(list)).route("/installation/repositories", get(repositories))
+}
+
+async fn list(State(hub): State<Arc<Hub>>, Query(query): Query<Parameters>, headers: HeaderMap) -> Answer {
+    hub.check_jwt(&headers)?;
+    let world = hub.world();
+    let firsts: BTreeMap<_, _> =
+        world.projects.values().filter_map(|project| Some((project.installation?, project))).collect();
+    let installations = firsts.into_iter().map(|(id, project)| {
+        let (account, permissions) = (project.owner(), auth::installed_permissions());
+        json!({ "id": id, "account": account, "permissions": permissions, "created_at": project.installed_at, "suspended_at": null })
+    });
+    ok(page(&query, installations))
+}
+
+async fn repositories(State(hub): State<Arc<Hub>>, Query(query): Query<Parameters>, headers: HeaderMap) -> Answer {
+    let names: Vec<_> = hub.world().projects.keys().cloned().collect();
+    let mut held = vec![];
+    for name in names {
+        match hub.authorize(&headers, &name, "metadata", "read") {
+            Ok(()) => held.push(hub.world().project(&name).json(hub.url())),
+            Err(refusal) if refusal.0 == 401 => return Err(refusal),
+            Err(_) => {}
+        }
+    }
+    ok(json!({ "total_count": held.len(), "repositories": page(&query, held) }))
+}
