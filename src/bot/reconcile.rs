@@ -3,27 +3,32 @@
 use std::{convert::Infallible, time::Duration};
 
 use anyhow::Result;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::{
-    Bot, Done,
-    ci::{self, Ci},
-    fix::{Event, Fix, Stage},
+    Bot, Done, ci,
+    fix::{Event, Fix, Proposal, Stage},
     job::{self, Job},
 };
 use crate::{
     github::{PullState, RepositoryId, webhook},
-    store::NewJob,
+    store::{NewJob, polling::OVERLAP},
 };
 
-/// A delivery can show up in GitHub's log some time after later ones.
-const OVERLAP: SignedDuration = SignedDuration::from_mins(10);
 /// A Fix that has rested for a day is compared only every so many times.
 const RESTING_STRIDE: i64 = 6;
 
 impl Bot {
-    /// At start, and then once in each period however many processes there are.
+    /// All the looking that the bot does unasked.
     pub(super) async fn schedule_reconciling(&self) -> Infallible {
+        tokio::select! {
+            never = self.reconcile_periodically() => never,
+            never = self.poll() => never,
+        }
+    }
+
+    /// At start, and then once in each period however many processes there are.
+    async fn reconcile_periodically(&self) -> Infallible {
         let mut job = Job::Reconcile.now();
         loop {
             if let Err(error) = self.store.enqueue(job).await {
@@ -44,7 +49,7 @@ impl Bot {
             tracing::warn!("missed deliveries could not be fetched: {error:#}");
         }
         let is_due = |(id, fix): &(i64, Fix)| {
-            Timestamp::now().duration_since(fix.since).as_hours() < 24 || (self.period() + id) % RESTING_STRIDE == 0
+            !fix.has_rested_long(Timestamp::now()) || (self.period() + id) % RESTING_STRIDE == 0
         };
         let fixes = self.store.active_fixes(None).await?.into_iter().filter(is_due);
         Ok(Done {
@@ -54,6 +59,9 @@ impl Bot {
     }
 
     async fn fetch_missed_deliveries(&self) -> Result<()> {
+        if !self.store.has_webhooks().await? {
+            return Ok(());
+        }
         let logged = self.app.deliveries_since(self.store.deliveries_read_until().await? - OVERLAP).await?;
         for delivery in logged.iter().filter(|delivery| webhook::is_wanted(&delivery.event, delivery.action.as_deref()))
         {
@@ -95,8 +103,7 @@ impl Bot {
         standing.pull.take_if(|pull| has_successor && fix.stage == Stage::Closed && pull.state == PullState::Open);
 
         let resting = standing.pull.as_ref().filter(|pull| fix.stage == Stage::Open && pull.state == PullState::Open);
-        let ci = fix.proposal.as_ref().and_then(|proposal| proposal.ci.as_ref());
-        let checks = match resting.filter(|_| ci.is_some_and(|ci| !matches!(ci.result, Ci::Green | Ci::Conflicted))) {
+        let checks = match resting.filter(|_| fix.proposal.as_ref().is_some_and(Proposal::awaits_another_run)) {
             Some(pull) => Some(ci::fingerprint(&github.checks(&pull.head).await?)),
             None => None,
         };

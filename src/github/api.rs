@@ -63,15 +63,17 @@ pub struct Call<'a> {
     pub creates: bool,
     /// Asks for texts as HTML too.
     pub rendered: bool,
+    /// The ETag of an earlier answer. While that stands, GitHub says 304.
+    pub unless: Option<&'a str>,
 }
 
 impl<'a> Call<'a> {
     pub fn get(path: &'a str) -> Self {
-        Self { method: Method::GET, path, body: None, creates: false, rendered: false }
+        Self { method: Method::GET, path, body: None, creates: false, rendered: false, unless: None }
     }
 
     pub fn write(method: Method, path: &'a str, body: &'a Value) -> Self {
-        Self { method, path, body: Some(body), creates: true, rendered: false }
+        Self { method, body: Some(body), creates: true, ..Self::get(path) }
     }
 }
 
@@ -96,7 +98,9 @@ impl Client {
             .map_err(|error| anyhow!(error.root_cause().to_string()))
             .context(Trouble::passing("GitHub could not be reached"))?;
         let body = if status.is_success() { "".into() } else { text::decode(&reply.body) };
-        let pause = pause(status, &reply.headers, &body, jiff::Timestamp::now().as_second());
+        let now = jiff::Timestamp::now().as_second();
+        let pause = pause(status, &reply.headers, &body, now);
+        self.pace.note_shortage(shortage(&reply.headers, now));
         self.pace.pause(pause.unwrap_or_default());
         if status.is_success() {
             return Ok(reply);
@@ -114,6 +118,9 @@ impl Client {
     async fn exchange(&self, call: &Call<'_>) -> Result<(StatusCode, Reply)> {
         let accept = if call.rendered { "application/vnd.github.full+json" } else { "application/vnd.github+json" };
         let mut request = Request::builder().method(&call.method).uri(call.path).header("accept", accept);
+        if let Some(tag) = call.unless {
+            request = request.header("if-none-match", tag);
+        }
         if let Some(token) = &self.token {
             let mut credential = HeaderValue::try_from(format!("Bearer {}", token.expose_secret()))?;
             credential.set_sensitive(true);
@@ -131,9 +138,20 @@ impl Client {
     }
 }
 
+fn number_in(headers: &HeaderMap, name: &str) -> Option<i64> {
+    headers.get(name)?.to_str().ok()?.parse().ok()
+}
+
+/// How long it is until the hour's limit begins anew, if less than a quarter of it is left.
+fn shortage(headers: &HeaderMap, now: i64) -> Option<Duration> {
+    let [left, limit, reset] =
+        ["remaining", "limit", "reset"].map(|name| number_in(headers, &format!("x-ratelimit-{name}")));
+    (left? < limit? / 4).then_some(Duration::from_secs((reset? - now).clamp(1, 3600) as u64))
+}
+
 /// How long GitHub wants to be left alone. The answer that uses up the hour's last call says so too.
 fn pause(status: StatusCode, headers: &HeaderMap, body: &str, now: i64) -> Option<Duration> {
-    let number = |name: &str| headers.get(name)?.to_str().ok()?.parse::<i64>().ok();
+    let number = |name| number_in(headers, name);
     let until_reset =
         number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0)).map(|at| at - now);
     let limited = status == StatusCode::TOO_MANY_REQUESTS || body.contains("rate limit");

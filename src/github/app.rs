@@ -179,7 +179,10 @@ impl App {
         let [Named { id, owner, .. }] = &grant.repositories;
         if !self.serves(owner).await? {
             self.fresh_tokens().remove(id);
-            let cure = format!("`{}` does not own the App; to serve it, add it to `accounts`", owner.login);
+            let cure = format!(
+                "`{}` is not served; it neither owns the App, nor is it an account that `accounts` names",
+                owner.login
+            );
             return Err(anyhow!(Uninstalled).context(Trouble::lasting(cure)));
         }
         Ok(grant)

@@ -35,12 +35,16 @@ struct Object {
 
 impl Repository<'_> {
     pub async fn branch_head(&self, branch: &str) -> Result<Option<String>> {
+        self.reference(&format!("heads/{branch}")).await
+    }
+
+    /// `name` is what follows `refs/`.
+    pub(super) async fn reference(&self, name: &str) -> Result<Option<String>> {
         #[derive(Deserialize)]
         struct Reference {
             object: Object,
         }
-        let branch = branch.split('/').map(escape).collect::<Vec<_>>().join("/");
-        let reference: Option<Reference> = self.find(Call::get(&format!("/git/ref/heads/{branch}"))).await?;
+        let reference: Option<Reference> = self.find(Call::get(&format!("/git/ref/{}", path_of(name)))).await?;
         Ok(reference.map(|reference| reference.object.sha))
     }
 
@@ -92,24 +96,33 @@ impl Repository<'_> {
         Ok(entry)
     }
 
-    async fn create(&self, kind: &str, object: Value) -> Result<String> {
+    pub(super) async fn create(&self, kind: &str, object: Value) -> Result<String> {
         Ok(self.write::<Object>(Method::POST, &format!("/git/{kind}"), &object).await?.sha)
     }
 
     /// False when the name is taken, which it also is by a branch below it.
     pub async fn create_branch(&self, branch: &str, commit: &str) -> Result<bool> {
-        let reference = json!({ "ref": format!("refs/heads/{branch}"), "sha": commit });
+        self.create_reference(&format!("heads/{branch}"), commit).await
+    }
+
+    pub(super) async fn create_reference(&self, name: &str, commit: &str) -> Result<bool> {
+        let reference = json!({ "ref": format!("refs/{name}"), "sha": commit });
         went_through(self.write(Method::POST, "/git/refs", &reference).await, &["already exists", "update failed"])
     }
 
     /// Never forces. False when the branch has moved meanwhile.
     pub async fn advance_branch(&self, branch: &str, commit: &str) -> Result<bool> {
-        let update = json!({ "sha": commit, "force": false });
-        went_through(
-            self.write(Method::PATCH, &format!("/git/refs/heads/{branch}"), &update).await,
-            &["not a fast forward"],
-        )
+        self.advance_reference(&format!("heads/{branch}"), commit).await
     }
+
+    pub(super) async fn advance_reference(&self, name: &str, commit: &str) -> Result<bool> {
+        let update = json!({ "sha": commit, "force": false });
+        went_through(self.write(Method::PATCH, &format!("/git/refs/{name}"), &update).await, &["not a fast forward"])
+    }
+}
+
+pub(super) fn path_of(reference: &str) -> String {
+    reference.split('/').map(escape).collect::<Vec<_>>().join("/")
 }
 
 fn went_through(result: Result<Value>, expected_reasons: &[&str]) -> Result<bool> {

@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{App, RepositoryId, api::Call, repository::every_page};
+use crate::store::Store;
 
 /// An App can be given to another account.
 const OWNER_KEPT: Duration = Duration::from_secs(600);
@@ -47,11 +48,18 @@ impl Installation {
     }
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listed {
+    pub repository: RepositoryId,
+    pub default_branch: String,
+}
+
 /// Who may spend.
 #[derive(Default)]
 pub(super) struct Served {
     listed: Vec<String>,
     owner: Mutex<Option<(Account, Instant)>>,
+    memory: Option<Store>,
 }
 
 impl Served {
@@ -66,9 +74,17 @@ pub(super) struct Named {
     pub id: i64,
     pub full_name: String,
     pub owner: Account,
+    default_branch: String,
 }
 
 impl App {
+    /// Has each listed name stand for the account that first had it. That account is then served under any name, and
+    /// whoever takes up the name it left is not.
+    pub fn remembering(mut self, store: Store) -> Self {
+        self.served.memory = Some(store);
+        self
+    }
+
     pub async fn owner(&self) -> Result<Account> {
         #[derive(Deserialize)]
         struct Identity {
@@ -85,11 +101,19 @@ impl App {
 
     pub(super) async fn serves(&self, account: &Account) -> Result<bool> {
         let (owner, login) = (self.owner().await?, account.login.to_lowercase());
-        // An enterprise's id may also be that of some user.
-        if login.is_empty() || !owner.login.is_empty() && owner.id == account.id {
-            return Ok(!login.is_empty());
+        if login.is_empty() {
+            return Ok(false);
         }
-        Ok(self.served.listed.contains(&login))
+        // An enterprise's id may also be that of some user.
+        if !owner.login.is_empty() && owner.id == account.id {
+            return Ok(true);
+        }
+        let Served { listed, memory, .. } = &self.served;
+        let Some(store) = memory else { return Ok(listed.contains(&login)) };
+        if listed.contains(&login) {
+            store.keep_account(&login, account.id).await?;
+        }
+        Ok(store.accounts().await?.iter().any(|(name, id)| *id == account.id && listed.contains(name)))
     }
 
     /// All of them, served or not.
@@ -106,14 +130,14 @@ impl App {
     pub async fn repositories(&self) -> Result<Vec<RepositoryId>> {
         let mut repositories = vec![];
         for installation in self.installations().await? {
-            repositories.extend(self.repositories_of(&installation).await?);
+            repositories.extend(self.repositories_of(&installation).await?.into_iter().map(|listed| listed.repository));
         }
         repositories.sort_by_key(|repository| repository.name.to_lowercase());
         Ok(repositories)
     }
 
     /// None, unless it is in use.
-    pub async fn repositories_of(&self, installation: &Installation) -> Result<Vec<RepositoryId>> {
+    pub async fn repositories_of(&self, installation: &Installation) -> Result<Vec<Listed>> {
         #[derive(Deserialize)]
         struct Grant {
             token: SecretString,
@@ -129,6 +153,10 @@ impl App {
         let [client, _] = &self.clients(installation, &token);
         let ask = |path: String| async move { client.send(&Call::get(&path)).await };
         let named: Vec<Named> = every_page("/installation/repositories", Some("repositories"), ask).await?;
-        Ok(named.into_iter().map(|Named { id, full_name: name, .. }| RepositoryId { id, name, installation }).collect())
+        let listed = |Named { id, full_name: name, default_branch, .. }| Listed {
+            repository: RepositoryId { id, name, installation },
+            default_branch,
+        };
+        Ok(named.into_iter().map(listed).collect())
     }
 }

@@ -1,5 +1,6 @@
 //! GitHub, as an App. The types hold only the fields that agent-fix reads, so new ones never break it.
 
+mod activity;
 mod aftermath;
 mod api;
 mod app;
@@ -14,19 +15,24 @@ mod pulls;
 mod repository;
 mod standing;
 mod threads;
+mod vault;
 pub mod visible;
+mod watching;
 pub mod webhook;
 
+pub use activity::Happening;
 pub use aftermath::{Aftermath, Landing, PastPull};
 pub use app::{App, PERMISSIONS, Uninstalled};
 pub use checks::{Check, CheckState, NewCheck, Required};
 pub use commits::NewCommit;
-pub use installations::{Account, Installation};
+pub use installations::{Account, Installation, Listed};
 pub use issues::{Post, Topic};
 pub use pulls::{InlineComment, NewPull, Pull};
 pub use repository::Repository;
 pub use standing::{IssueStanding, PullStanding, PullState, Rival, Standing};
 pub use threads::Thread;
+pub use vault::{Slot, Vault};
+pub use watching::{Tags, Update};
 
 use std::path::{Path, PathBuf};
 

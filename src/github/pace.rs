@@ -14,6 +14,8 @@ pub struct Pace(Mutex<State>);
 #[derive(Default)]
 struct State {
     paused_until: Option<Instant>,
+    /// Until then few calls are left.
+    short_until: Option<Instant>,
     /// When the latest writes were, or will be, made.
     writes: VecDeque<Instant>,
 }
@@ -26,6 +28,14 @@ impl Pace {
             tokio::time::sleep_until(turn).await;
         }
         Ok(())
+    }
+
+    pub fn note_shortage(&self, length: Option<Duration>) {
+        self.0.lock().expect("no holder panics").short_until = length.map(|length| Instant::now() + length);
+    }
+
+    pub fn is_short(&self) -> bool {
+        self.0.lock().expect("no holder panics").short_until.is_some_and(|until| until > Instant::now())
     }
 
     /// Never shortens a pause. Returns its length.

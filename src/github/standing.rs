@@ -119,11 +119,11 @@ struct Opinion {
 
 /// A node that the App may not see is null.
 #[derive(Deserialize)]
-struct Nodes<T> {
+pub(super) struct Nodes<T> {
     nodes: Vec<Option<T>>,
 }
 
-fn each<T>(list: Option<Nodes<T>>) -> impl Iterator<Item = T> {
+pub(super) fn each<T>(list: Option<Nodes<T>>) -> impl Iterator<Item = T> {
     list.into_iter().flat_map(|list| list.nodes).flatten()
 }
 

@@ -57,8 +57,9 @@ for (const { method, uri, request, status, response } of calls) {
   const operation = description.paths[paths.find(fits)]?.[method.toLowerCase()];
   const known = (operation?.parameters ?? []).map((parameter) => resolve(parameter).name);
   for (const name of url.searchParams.keys()) if (!known.includes(name)) console.log(`${uri}: unknown parameter ${name}`);
-  // Any operation can meet a dead token or a repository out of reach, though few describe it.
-  if ([401, 404].includes(status) && operation) continue;
+  // Any operation can meet a dead token or a repository out of reach, though few describe it. The same
+  // goes for a conditional request.
+  if ([304, 401, 404].includes(status) && operation) continue;
   if (method !== "GET") check(`request ${method} ${uri}`, operation?.requestBody, request, false);
   check(`answer ${status} to ${method} ${uri}`, operation?.responses[status], response, true);
 }

@@ -121,6 +121,8 @@ pub enum Reply {
     /// There is no Fix here that the command could act on.
     Idle,
     Busy,
+    /// The issue was edited after a Fix was asked for, and its text at that time is not known.
+    Edited,
     NothingHeld,
     /// With how many golden tasks the repository's history gave, and their dataset.
     Mined {

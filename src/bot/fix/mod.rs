@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::ci::CiReport;
+use super::ci::{Ci, CiReport};
 use crate::{
     base::{Trouble, Usd},
     config::Hold,
@@ -197,6 +197,13 @@ impl Halt {
     }
 }
 
+impl Proposal {
+    /// Whether CI has ended in a way that running it again could change.
+    pub fn awaits_another_run(&self) -> bool {
+        self.ci.as_ref().is_some_and(|ci| !matches!(ci.result, Ci::Green | Ci::Conflicted))
+    }
+}
+
 impl Stage {
     pub fn is_active(self) -> bool {
         !matches!(self, Self::Ended | Self::Merged | Self::Closed | Self::Reverted)
@@ -232,6 +239,10 @@ impl Fix {
 
     pub fn is_cancelled(&self) -> bool {
         self.halt.as_ref().is_some_and(Halt::is_cancellation)
+    }
+
+    pub fn has_rested_long(&self, now: Timestamp) -> bool {
+        now.duration_since(self.since).as_hours() >= 24
     }
 
     pub fn budget(&self, limit: Usd) -> Cap {

@@ -6,7 +6,7 @@ use axum::{Json, extract::State, http::HeaderMap};
 use serde_json::{Value, json};
 
 use super::{
-    APP_LOGIN, Hub, Project, PullRequest, ci, past,
+    APP_LOGIN, Hub, Project, PullRequest, activity, ci, past,
     rest::{Answer, ok},
     world::access,
 };
@@ -47,6 +47,9 @@ pub async fn answer(State(hub): State<Arc<Hub>>, headers: HeaderMap, Json(reques
         }
         (Some(name @ ("Aftermath" | "PastPulls" | "IssueBehind")), pull) => {
             json!({ "repository": past::answer(name, hub.world().project(&repository), variables, pull.as_ref()) })
+        }
+        (Some("Activity"), _) => {
+            json!({ "repository": { "issueOrPullRequest": activity::answer(hub.world().project(&repository), variables) } })
         }
         (Some("Threads"), Some(pull)) => {
             json!({ "repository": { "pullRequest": threads(&pull, text("after").parse().unwrap_or(0)) } })

@@ -30,7 +30,7 @@ pub fn answer(query: &str, project: &Project, variables: &Value, pull: Option<&P
     }
 }
 
-fn with(mut object: Value, more: Value) -> Value {
+pub fn with(mut object: Value, more: Value) -> Value {
     more.as_object().into_iter().flatten().for_each(|(name, value)| object[name] = value.clone());
     object
 }

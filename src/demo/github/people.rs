@@ -5,18 +5,43 @@
 use serde_json::{Value, json};
 
 use super::{
-    Hub, StandIn,
+    Hub, Project, StandIn,
+    activity::actor,
     world::{Turn, user},
 };
 
 impl StandIn {
     pub async fn open_issue(&self, repository: &str, by: &str, title: &str, body: &str) -> i64 {
         let number = self.world().project(repository).next_number();
-        let issue =
-            json!({ "number": number, "title": title, "body": body, "state": "open", "user": user(by), "labels": [] });
+        let at = self.world().project(repository).now();
+        let issue = json!({ "number": number, "title": title, "body": body, "state": "open", "user": user(by), "labels": [], "created_at": at });
         self.world().project(repository).issues.insert(number, issue);
         self.hub.tell_of_issue(repository, number, by, json!({ "action": "opened" })).await;
         number
+    }
+
+    pub async fn edit_issue(&self, repository: &str, number: i64, by: &str, title: &str, body: &str) {
+        {
+            let mut world = self.world();
+            let project = world.project(repository);
+            let (old, at) = (project.issue(number).clone(), project.now());
+            let renamed = json!({ "__typename": "RenamedTitleEvent", "createdAt": at, "actor": actor(&user(by)), "previousTitle": old["title"] });
+            project.events.extend((old["title"] != title).then_some((number, renamed)));
+            project.revise(number, &old, by, body);
+            (project.issue(number)["title"], project.issue(number)["body"]) = (title.into(), body.into());
+        }
+        self.hub.tell_of_issue(repository, number, by, json!({ "action": "edited" })).await;
+    }
+
+    pub fn edit_comment(&self, repository: &str, id: i64, by: &str, body: &str) {
+        let mut world = self.world();
+        let project = world.project(repository);
+        let (on, comment) =
+            project.comments.iter_mut().find(|(_, comment)| comment["id"] == id).expect("the comment exists");
+        let (on, old) = (*on, comment.clone());
+        comment["body"] = body.into();
+        project.revise(id, &old, by, body);
+        project.touch(on);
     }
 
     pub async fn label(&self, repository: &str, number: i64, label: &str, by: &str) {
@@ -32,6 +57,13 @@ impl StandIn {
         if let Some(labels) = self.world().project(repository).issue(number)["labels"].as_array_mut() {
             labels.retain(|old| *old != label);
             labels.extend((action == "labeled").then(|| label.clone()));
+        }
+        if action == "labeled" {
+            let mut world = self.world();
+            let project = world.project(repository);
+            let (id, at) = (format!("LE_{}", project.next_id()), project.now());
+            let event = json!({ "__typename": "LabeledEvent", "id": id, "createdAt": at, "actor": actor(&user(by)), "label": label });
+            project.events.push((number, event));
         }
         self.hub.tell_of_issue(repository, number, by, json!({ "action": action, "label": label })).await;
     }
@@ -95,6 +127,7 @@ impl StandIn {
             let mut world = self.world();
             let mut project = world.projects.remove(repository).expect("the repository exists");
             project.former_names.push(std::mem::replace(&mut project.name, to.into()));
+            project.founded_as.take_if(|_| is_transfer);
             project.installation = project.installation.map(|installation| installation + i64::from(is_transfer));
             world.projects.insert(to.into(), project);
             world.tokens.retain(|_, _| !is_transfer);
@@ -107,6 +140,16 @@ impl StandIn {
         let installation = self.world().project(repository).installation.take().unwrap_or_default();
         self.world().revoke_tokens();
         self.hub.send("installation_repositories", installation, "maintainer", json!({ "action": "removed" })).await;
+    }
+}
+
+impl Project {
+    /// The first edit also records the text as it was first written.
+    fn revise(&mut self, id: i64, old: &Value, by: &str, body: &str) {
+        let revision = |at, by, text| json!({ "editedAt": at, "deletedAt": null, "diff": text, "editor": actor(by) });
+        let (editor, now) = (user(by), json!(self.now()));
+        let first = || vec![revision(&old["created_at"], &old["user"], old["body"].as_str())];
+        self.revisions.entry(id).or_insert_with(first).push(revision(&now, &editor, Some(body)));
     }
 }
 
@@ -125,8 +168,7 @@ impl Hub {
     }
 
     pub(super) async fn set_closed(&self, repository: &str, number: i64, is_closed: bool, by_pull: Option<i64>) {
-        // GitHub's times are whole seconds, as git's are.
-        let at = jiff::Timestamp::constant(jiff::Timestamp::now().as_second(), 0);
+        let at = self.world().project(repository).now();
         let payload = json!({ "action": if is_closed { "closed" } else { "reopened" } });
         if self.world().project(repository).pulls.contains_key(&number) {
             self.world().project(repository).pull(number).closed = is_closed;
@@ -140,11 +182,13 @@ impl Hub {
     }
 
     async fn tell_of_issue(&self, repository: &str, number: i64, by: &str, mut payload: Value) {
+        self.world().project(repository).touch(number);
         payload["issue"] = self.world().project(repository).issue(number).clone();
         self.deliver("issues", repository, by, payload).await;
     }
 
     pub(super) async fn tell_of_pull(&self, event: &str, repository: &str, number: i64, by: &str, mut payload: Value) {
+        self.world().project(repository).touch(number);
         payload["pull_request"] = self.world().project(repository).pull_json(number, self.url());
         self.deliver(event, repository, by, payload).await;
     }

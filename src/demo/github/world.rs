@@ -23,6 +23,8 @@ pub struct World {
     pub refusals: VecDeque<Denial>,
     /// When present, webhooks are lost, late and doubled, and calls fail after they took effect.
     pub mischief: Option<fastrand::Rng>,
+    /// How many of the hour's 5,000 calls every answer says are left, and until when.
+    pub calls_left: Option<(u32, Timestamp)>,
     /// Every API call, and every webhook.
     pub traffic: Vec<Exchange>,
     pub webhooks: Vec<Sent>,
@@ -60,6 +62,14 @@ pub struct Project {
     /// Each with its commit.
     pub statuses: Vec<(String, Value)>,
     pub signed_commits: BTreeSet<String>,
+    /// When each issue and pull request last changed.
+    pub updated: BTreeMap<i64, Timestamp>,
+    /// Labels that were added and titles that were changed, as GraphQL tells them, each with its issue.
+    pub events: Vec<(i64, Value)>,
+    /// Of each issue or comment that was edited, by number or id, oldest first and as GraphQL tells them.
+    pub revisions: HashMap<i64, Vec<Value>>,
+    /// How long ago all that is done seems to have happened.
+    pub backdated_by: SignedDuration,
     pub(super) timeline: Vec<Turn>,
     pub(super) last_id: i64,
 }
@@ -143,6 +153,17 @@ impl Project {
         self.id * 1_000_000 + self.last_id
     }
 
+    /// GitHub's times are whole seconds, as git's are.
+    pub(super) fn now(&self) -> Timestamp {
+        Timestamp::constant(Timestamp::now().as_second(), 0) - self.backdated_by
+    }
+
+    /// Returns the time.
+    pub(super) fn touch(&mut self, number: i64) -> Timestamp {
+        self.updated.insert(number, self.now());
+        self.updated[&number]
+    }
+
     pub(super) fn next_number(&self) -> i64 {
         (self.issues.len() + self.pulls.len() + 1) as i64
     }
@@ -156,7 +177,8 @@ impl Project {
     }
 
     pub fn add_comment(&mut self, issue: i64, author: &str, body: &str) -> Value {
-        let comment = self.post(author, body);
+        let mut comment = self.post(author, body);
+        comment["created_at"] = json!(self.touch(issue));
         self.comments.push((issue, comment.clone()));
         comment
     }
@@ -169,6 +191,7 @@ impl Project {
     pub(super) fn add_review(&mut self, pull: i64, author: &str, state: &str, body: &str, lines: &[Value]) -> Value {
         let mut review = self.post(author, body);
         (review["state"], review["commit_id"]) = (state.into(), self.pull(pull).head[..].into());
+        review["submitted_at"] = json!(self.touch(pull));
         for line in lines {
             let mut comment = self.post(author, line["body"].as_str().unwrap_or_default());
             (comment["path"], comment["line"]) = (line["path"].clone(), line["line"].clone());

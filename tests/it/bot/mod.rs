@@ -1,5 +1,7 @@
 //! From a signed webhook to what people read on the stand-in.
 
+mod accounts;
+mod action;
 mod asking;
 mod chaos;
 mod ci;
@@ -7,6 +9,7 @@ mod commands;
 mod holding;
 mod judging;
 mod outcomes;
+mod polling;
 mod reconciling;
 mod reviews;
 mod starting;

@@ -1,4 +1,4 @@
-use std::{fs, process::Stdio, sync::Arc};
+use std::{cell::Cell, fs, path::PathBuf, process::Stdio, sync::Arc};
 
 use agent_fix::{
     config::Settings,
@@ -18,6 +18,11 @@ use tokio::process::{Child, Command};
 
 use super::{PROGRAM, Ran, SYSTEM_PATH, bash, eventually, program, recording, say, scratch};
 
+thread_local! {
+    /// Whether the stages that this test prepares get no webhooks.
+    pub static POLLS: Cell<bool> = Cell::new(std::env::var_os("POLLING").is_some());
+}
+
 /// The real server, in a process of its own, between the stand-in and a recorded model.
 pub struct Stage {
     server: Option<Child>,
@@ -25,6 +30,7 @@ pub struct Stage {
     pub github: StandIn,
     pub model: RecordedModel,
     pub env: Vec<(&'static str, String)>,
+    polls: bool,
     folder: TempDir,
 }
 
@@ -63,8 +69,12 @@ impl Stage {
             ("AGENT_FIX_CI_SETTLE_SECONDS", "0"),
             ("PATH", SYSTEM_PATH),
         ];
-        let env = env.map(|(name, value)| (name, value.to_owned())).into();
-        Self { server: None, url: String::new(), github, model, env, folder }
+        let polls = POLLS.get();
+        let polling =
+            [("AGENT_FIX_WEBHOOK_SECRET", ""), ("AGENT_FIX_POLL_SECONDS", "1"), ("AGENT_FIX_LEASE_SECONDS", "3")];
+        let env = env.into_iter().chain(polling.into_iter().filter(|_| polls));
+        let env = env.map(|(name, value)| (name, value.to_owned())).collect();
+        Self { server: None, url: String::new(), github, model, env, polls, folder }
     }
 
     pub fn command(&self, line: &str) -> Command {
@@ -86,13 +96,17 @@ impl Stage {
             Some(self.log().split_once("listening on ")?.1.split_once('\n')?.0.to_owned())
         })
         .await;
-        self.github.world().webhook_url = Some(format!("{}/webhook", self.url));
+        self.github.world().webhook_url = (!self.polls).then(|| format!("{}/webhook", self.url));
     }
 
     pub async fn kill(&mut self) {
         if let Some(mut server) = self.server.take() {
             server.kill().await.unwrap();
         }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
     }
 
     pub fn write(&self, name: &str, content: &str) {
@@ -151,8 +165,28 @@ impl Stage {
         Store::open(&settings).await.unwrap()
     }
 
+    /// Waits until all that has happened so far has been delivered, which a webhook has been at once.
+    async fn delivered(&self) {
+        let start = self.github.world().traffic.len();
+        let is_read = || {
+            let world = self.github.world();
+            let is_served = |project: &&Project| {
+                ["example/", "elsewhere/"].iter().any(|owner| project.name.starts_with(owner))
+                    && project.founded_as.is_none()
+            };
+            // A second look shows that the first has ended.
+            world.projects.values().filter(is_served).filter(|project| project.installation.is_some()).all(|project| {
+                let first_page =
+                    |uri: &str| uri.starts_with(&format!("/repos/{}/issues?", project.name)) && !uri.contains("&page=");
+                world.traffic[start..].iter().filter(|call| first_page(&call.uri)).count() >= 2
+            })
+        };
+        eventually("two polls", async || (!self.polls || is_read()).then_some(())).await
+    }
+
     /// Waits until no job is running or due.
     pub async fn idle(&self) {
+        self.delivered().await;
         let store = self.store().await;
         eventually("rest", async || (!store.has_due_jobs().await.unwrap()).then_some(())).await
     }
@@ -203,6 +237,7 @@ impl Stage {
 
     /// Waits until every delivery has been dealt with, and returns their states, oldest first.
     pub async fn settled(&self) -> Vec<String> {
+        self.delivered().await;
         eventually("the deliveries", async || {
             let deliveries = self.ask("deliveries --limit 0").await;
             let states: Vec<_> =

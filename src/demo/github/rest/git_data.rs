@@ -23,8 +23,8 @@ pub fn routes() -> Router<Arc<Hub>> {
         .route("/git/commits", post(create_commit))
         .route("/git/commits/{target}", get(commit))
         .route("/git/refs", post(create_reference))
-        .route("/git/refs/heads/{*target}", patch(update_reference))
-        .route("/git/ref/heads/{*target}", get(reference))
+        .route("/git/refs/{*target}", patch(update_reference))
+        .route("/git/ref/{*target}", get(reference))
 }
 
 async fn store(call: &Call, content: &[u8]) -> Result<String, Refusal> {
@@ -94,7 +94,7 @@ async fn commit(call: Call) -> Answer {
 }
 
 async fn head(call: &Call) -> Option<String> {
-    call.git(&["rev-parse", "--verify", &format!("refs/heads/{}", call.target)]).await
+    call.git(&["rev-parse", "--verify", &format!("refs/{}", call.target)]).await
 }
 
 async fn reference(call: Call) -> Answer {
@@ -109,14 +109,17 @@ async fn create_reference(call: Call) -> Answer {
 
 async fn update_reference(call: Call) -> Answer {
     let (old, new) = (head(&call).await.ok_or(refuse(422, "Reference does not exist"))?, call.field("sha")?);
-    if call.with(|project| project.pulls.values().any(|pull| pull.branch == call.target && pull.is_queued)) {
+    let branch = call.target.strip_prefix("heads/");
+    if call.with(|project| project.pulls.values().any(|pull| branch == Some(&pull.branch) && pull.is_queued)) {
         return Err(refuse(422, "A pull request for this branch has been added to a merge queue."));
     }
     let stale = || refuse(422, "Update is not a fast forward");
     if call.body["force"] != true {
         call.git(&["merge-base", "--is-ancestor", &old, new]).await.ok_or_else(stale)?;
     }
-    call.git(&["update-ref", &format!("refs/heads/{}", call.target), new, &old]).await.ok_or_else(stale)?;
-    call.hub.branch_moved(&call.repository, &call.target, new, APP_LOGIN).await;
+    call.git(&["update-ref", &format!("refs/{}", call.target), new, &old]).await.ok_or_else(stale)?;
+    if let Some(branch) = branch {
+        call.hub.branch_moved(&call.repository, branch, new, APP_LOGIN).await;
+    }
     ok(json!({ "object": { "sha": new } }))
 }

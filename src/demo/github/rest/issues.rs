@@ -7,11 +7,12 @@ use axum::{
 use pulldown_cmark::{Event, Parser, Tag};
 use serde_json::{Value, json};
 
-use super::{Answer, Call, Hub, created, not_found, ok};
+use super::{Answer, Call, Hub, created, invalid, not_found, ok};
 use crate::demo::github::APP_LOGIN;
 
 pub fn routes() -> Router<Arc<Hub>> {
     Router::new()
+        .route("/issues", get(list))
         .route("/issues/{target}", get(issue))
         .route("/issues/{target}/comments", get(list_comments).post(create_comment))
         .route("/issues/{target}/reactions", post(react))
@@ -29,6 +30,17 @@ fn rendered(call: &Call, mut post: Value) -> Value {
         post["body_html"] = images.collect::<String>().into();
     }
     post
+}
+
+/// Only by the time of their last change, newest first.
+async fn list(call: Call) -> Answer {
+    let asked = ["state", "sort", "direction"].map(|name| call.query.get(name).map(String::as_str));
+    (asked == ["all", "updated", "desc"].map(Some)).then_some(()).ok_or(invalid("The stand-in has one order"))?;
+    call.with(|project| {
+        let mut updates: Vec<_> = project.updated.iter().map(|(number, at)| (*at, *number)).collect();
+        updates.sort();
+        ok(call.page(updates.iter().rev().map(|(at, number)| json!({ "number": number, "updated_at": at }))))
+    })
 }
 
 async fn issue(call: Call) -> Answer {

@@ -1,6 +1,7 @@
 //! The part of the REST API that agent-fix uses.
 
 mod checks;
+mod conditions;
 mod git_data;
 mod installations;
 mod issues;
@@ -17,6 +18,7 @@ use axum::{
 };
 use serde_json::{Value, json};
 
+pub use self::conditions::tag;
 use super::{Hub, Project, auth, graphql, webhooks, world};
 use crate::git::{ask, git};
 
