@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::ci::CiReport;
+use super::ci::{Ci, CiReport};
 use crate::{
     base::{Trouble, Usd, text},
     config::Hold,
@@ -208,6 +208,13 @@ impl Halt {
     }
 }
 
+impl Proposal {
+    /// Whether CI has ended in a way that running it again could change.
+    pub fn awaits_another_run(&self) -> bool {
+        self.ci.as_ref().is_some_and(|ci| !matches!(ci.result, Ci::Green | Ci::Conflicted))
+    }
+}
+
 impl Stage {
     pub fn is_active(self) -> bool {
         !matches!(self, Self::Ended | Self::Merged | Self::Closed | Self::Reverted)
@@ -243,6 +250,10 @@ impl Fix {
 
     pub fn is_cancelled(&self) -> bool {
         self.halt.as_ref().is_some_and(Halt::is_cancellation)
+    }
+
+    pub fn has_rested_long(&self, now: Timestamp) -> bool {
+        now.duration_since(self.since).as_hours() >= 24
     }
 
     pub fn budget(&self, limit: Usd) -> Cap {

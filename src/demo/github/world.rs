@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{auth::Grant, webhooks::Sent};
+use crate::base::digest;
 
 #[derive(Default)]
 pub struct World {
@@ -22,6 +23,8 @@ pub struct World {
     pub refusals: VecDeque<Denial>,
     /// When present, webhooks are lost, late and doubled, and calls fail after they took effect.
     pub mischief: Option<fastrand::Rng>,
+    /// How many of the hour's 5,000 calls every answer says are left, and until when.
+    pub calls_left: Option<(u32, Timestamp)>,
     /// Every API call, and every webhook.
     pub traffic: Vec<Exchange>,
     pub webhooks: Vec<Sent>,
@@ -38,6 +41,9 @@ pub struct Project {
     pub former_names: Vec<String>,
     /// Absent once the App is uninstalled.
     pub installation: Option<i64>,
+    pub installed_at: Timestamp,
+    /// The name under which its owner signed up, when that is no longer the one in `name`.
+    pub founded_as: Option<String>,
     pub default_branch: String,
     pub allows_drafts: bool,
     /// Required by branch protection, and by a ruleset.
@@ -56,6 +62,14 @@ pub struct Project {
     /// Each with its commit.
     pub statuses: Vec<(String, Value)>,
     pub signed_commits: BTreeSet<String>,
+    /// When each issue and pull request last changed.
+    pub updated: BTreeMap<i64, Timestamp>,
+    /// Labels that were added and titles that were changed, as GraphQL tells them, each with its issue.
+    pub events: Vec<(i64, Value)>,
+    /// Of each issue or comment that was edited, by number or id, oldest first and as GraphQL tells them.
+    pub revisions: HashMap<i64, Vec<Value>>,
+    /// How long ago all that is done seems to have happened.
+    pub backdated_by: SignedDuration,
     pub(super) timeline: Vec<Turn>,
     pub(super) last_id: i64,
 }
@@ -139,6 +153,17 @@ impl Project {
         self.id * 1_000_000 + self.last_id
     }
 
+    /// GitHub's times are whole seconds, as git's are.
+    pub(super) fn now(&self) -> Timestamp {
+        Timestamp::constant(Timestamp::now().as_second(), 0) - self.backdated_by
+    }
+
+    /// Returns the time.
+    pub(super) fn touch(&mut self, number: i64) -> Timestamp {
+        self.updated.insert(number, self.now());
+        self.updated[&number]
+    }
+
     pub(super) fn next_number(&self) -> i64 {
         (self.issues.len() + self.pulls.len() + 1) as i64
     }
@@ -152,7 +177,8 @@ impl Project {
     }
 
     pub fn add_comment(&mut self, issue: i64, author: &str, body: &str) -> Value {
-        let comment = self.post(author, body);
+        let mut comment = self.post(author, body);
+        comment["created_at"] = json!(self.touch(issue));
         self.comments.push((issue, comment.clone()));
         comment
     }
@@ -165,6 +191,7 @@ impl Project {
     pub(super) fn add_review(&mut self, pull: i64, author: &str, state: &str, body: &str, lines: &[Value]) -> Value {
         let mut review = self.post(author, body);
         (review["state"], review["commit_id"]) = (state.into(), self.pull(pull).head[..].into());
+        review["submitted_at"] = json!(self.touch(pull));
         for line in lines {
             let mut comment = self.post(author, line["body"].as_str().unwrap_or_default());
             (comment["path"], comment["line"]) = (line["path"].clone(), line["line"].clone());
@@ -185,9 +212,14 @@ impl Project {
         Some(reply)
     }
 
+    pub(super) fn owner(&self) -> Value {
+        let login = self.name.split('/').next().unwrap_or_default();
+        json!({ "id": account(self.founded_as.as_deref().unwrap_or(login))["id"], "login": login })
+    }
+
     pub(super) fn json(&self, url: &str) -> Value {
         let Self { id, name, default_branch, .. } = self;
-        json!({ "id": id, "full_name": name, "default_branch": default_branch, "clone_url": format!("{url}/git/{name}.git") })
+        json!({ "id": id, "full_name": name, "owner": self.owner(), "default_branch": default_branch, "clone_url": format!("{url}/git/{name}.git") })
     }
 
     pub(super) fn pull_json(&self, number: i64, url: &str) -> Value {
@@ -216,6 +248,11 @@ impl PullRequest {
         let keyword = regex::Regex::new(&format!(r"(?i)\b(close[sd]?|fix(e[sd])?|resolve[sd]?):? +#{issue}\b"));
         keyword.expect("a valid pattern").is_match(&self.body)
     }
+}
+
+/// A user or an organization, whose id follows from the name under which it signed up.
+pub(super) fn account(login: &str) -> Value {
+    json!({ "id": u32::from_str_radix(&digest([login])[..7], 16).expect("a digest is in hex"), "login": login })
 }
 
 /// `ghost` is an account that has been deleted.
