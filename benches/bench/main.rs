@@ -8,6 +8,7 @@
 mod support;
 
 mod bot;
+mod dashboard;
 mod eval;
 mod history;
 
@@ -43,6 +44,9 @@ async fn main() {
     }
     if wanted("bot") {
         bot::run().await;
+    }
+    if wanted("dashboard") {
+        dashboard::run().await;
     }
     if wanted("eval") {
         eval::run().await;

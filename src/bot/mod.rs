@@ -7,8 +7,10 @@ mod fix;
 mod job;
 mod listen;
 mod mining;
+mod once;
 pub mod orders;
 mod outcomes;
+mod poll;
 mod reconcile;
 mod scoring;
 mod steps;
@@ -18,6 +20,7 @@ mod worker;
 pub use ci::Ci;
 pub use fix::{Cause, Fix, Halt, Passage, Stage};
 pub use job::delivery;
+pub use once::run_once;
 
 use anyhow::{Context, Result};
 
@@ -80,7 +83,7 @@ struct Fetched {
 impl Bot {
     /// Refuses to start on settings that could never work, or where nothing can be isolated.
     pub async fn new(settings: Settings, store: Store) -> Result<Self> {
-        let app = App::new(&settings)?;
+        let app = App::new(&settings)?.remembering(store.clone());
         for file in [&settings.agent, &settings.judge].into_iter().flatten() {
             crate::config::AgentFile::load(file)?;
         }

@@ -1,5 +1,6 @@
 //! The command line. Results go to stdout; progress and errors go to stderr.
 
+mod action;
 mod calibrate;
 mod dataset;
 mod eval;
@@ -65,6 +66,8 @@ enum Command {
     Serve,
     /// Work on labeled issues that a server with the same database receives
     Worker,
+    /// Act on one event inside a GitHub workflow, with no server
+    Action(action::Action),
     /// Have the agent fix an issue in a local repository, and verify its patch
     Fix(local::Fix),
     /// Say what a local repository's own tests and lint make of a patch
@@ -144,12 +147,13 @@ async fn dispatch(cli: Cli) -> Result<Status> {
             let story = demo.play().await?;
             let status = output.show(&story, &story, Status::good_if(story.pull_request.is_some()))?;
             if !once {
-                demo.linger().await;
+                demo.linger().await?;
             }
             Ok(status)
         }
         Command::Serve => Server::bind(settings, Mode::Serving).await?.run().await.map(|()| Status::Good),
         Command::Worker => match Bot::new(settings.clone(), Store::open(&settings).await?).await?.work().await {},
+        Command::Action(action) => action.run(settings, output).await,
         Command::Fix(fix) => fix.run(settings, output).await,
         Command::Verify(verify) => verify.run(settings, output).await,
         Command::Judge(judge) => judge.run(settings, output).await,

@@ -4,13 +4,17 @@
 pub mod github;
 pub mod model;
 pub mod sample;
+mod showcase;
 mod tripwire;
 
+pub use showcase::Showcase;
 pub use tripwire::Tripwire;
 
 use std::{
     fs,
+    io::IsTerminal,
     path::PathBuf,
+    process::Stdio,
     time::{Duration, Instant},
 };
 
@@ -19,7 +23,7 @@ use askama::Template;
 use axum::Router;
 use serde::Serialize;
 use tempfile::TempDir;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, process::Command};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
@@ -40,6 +44,7 @@ use crate::{
 
 /// Longer than any attempt that a person would sit through.
 const DEADLINE: Duration = Duration::from_secs(2 * 3600);
+const SAMPLE_FIXES: usize = 2000;
 
 /// An HTTP server on a free loopback port, which stops when dropped.
 struct Local {
@@ -57,12 +62,13 @@ impl Local {
 
 pub struct Demo {
     url: String,
+    settings: Settings,
     store: Store,
     is_recorded: bool,
     _server: AbortOnDropHandle<Result<()>>,
     github: StandIn,
     _model: RecordedModel,
-    folder: TempDir,
+    _folder: TempDir,
 }
 
 #[derive(Serialize, Template)]
@@ -105,8 +111,12 @@ impl Demo {
             (github.url().parse()?, Some(github.webhook_secret.clone().into()));
         (settings.app_id, settings.private_key_file) = (Some(github::APP_ID), Some(key_file));
 
+        (settings.client_id, settings.client_secret) =
+            (Some(github::CLIENT_ID.into()), Some(github.client_secret().into()));
+        settings.operators = vec!["maintainer".into()];
+
         let store = Store::open(&settings).await?;
-        let server = Server::bind(settings, Mode::Demo).await?;
+        let server = Server::bind(settings.clone(), Mode::Demo).await?;
         let url = format!("http://{}", server.listener.local_addr()?);
         github.world().webhook_url = Some(format!("{url}/webhook"));
         Ok(Self {
@@ -116,7 +126,8 @@ impl Demo {
             _server: AbortOnDropHandle::new(tokio::spawn(server.run())),
             github,
             _model: model,
-            folder,
+            _folder: folder,
+            settings,
         })
     }
 
@@ -195,11 +206,30 @@ impl Demo {
         Ok(fix)
     }
 
-    pub async fn linger(&self) {
-        let data = self.folder.path().display();
-        info!("\nThe server is still running at {}. In another terminal, try:", self.url);
-        info!("  AGENT_FIX_DATA={data} {} deliveries", std::env::args().next().unwrap_or_default());
-        info!("Press Ctrl-C to stop it and remove its files.");
+    /// Leaves the dashboard with a made-up past, and with one more real Fix for a person to approve.
+    pub async fn linger(&self) -> Result<()> {
+        if self.store.fix::<Fix>(1).await?.proposal.is_some() {
+            Showcase::fill(&self.store, &self.settings, 1, SAMPLE_FIXES).await?;
+        }
+        if self.is_recorded {
+            let (title, body) = sample::issue();
+            let issue = self.github.open_issue(sample::NAME, "reporter", title, body).await;
+            self.github.label(sample::NAME, issue, "agent-fix", "maintainer").await;
+        }
+        let link = format!("{}/?key={}", self.url, web::invite(&self.store).await?);
+        info!("\nThe dashboard is at {link}");
+        info!("That link signs you in once. Press Ctrl-C to stop the server and remove its files.");
+        if std::io::stderr().is_terminal() {
+            // The link is there for whoever has no desktop.
+            let mut open = Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
+            open.arg(link)
+                .stdin(Stdio::null())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .process_group(0)
+                .spawn()
+                .ok();
+        }
         std::future::pending().await
     }
 

@@ -74,7 +74,8 @@ impl Transaction {
     }
 
     pub async fn update_fix(&mut self, id: i64, fix: &FixRow) -> Result<()> {
-        let update = sqlx::query("UPDATE fixes SET active = $1, stage = $2, pull = $3, data = $4, words = $6 WHERE id = $5");
+        let update =
+            sqlx::query("UPDATE fixes SET active = $1, stage = $2, pull = $3, data = $4, words = $6 WHERE id = $5");
         let update = update.bind(i64::from(fix.active)).bind(&fix.stage).bind(fix.pull).bind(&fix.data).bind(id);
         update.bind(&fix.words).execute(&mut *self.sql).await?;
         Ok(())

@@ -1,5 +1,6 @@
 //! Everything that lasts, in SQLite or PostgreSQL, through one set of plain SQL statements.
 
+mod accounts;
 mod attempts;
 pub mod changes;
 pub mod datasets;
@@ -7,8 +8,10 @@ mod deliveries;
 mod fixes;
 mod jobs;
 pub mod listing;
+pub mod polling;
 pub mod ratings;
 mod releases;
+mod runs;
 pub mod sessions;
 mod spending;
 
@@ -49,6 +52,7 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("0004_releases"),
     migration!("0005_ratings"),
     migration!("0006_dashboard"),
+    migration!("0007_polling"),
 ];
 
 /// `synchronous = FULL` is what lets an acknowledged delivery survive a power cut.

@@ -50,7 +50,9 @@ impl<'a> Chart<'a> {
         label: fn(f64) -> String,
     ) -> Self {
         let figures = weeks.iter().filter_map(|(_, figure)| figure.as_ref());
-        let top = round_up(figures.map(|figure| figure.interval.map_or(figure.value, |(_, upper)| upper)).fold(0.0, f64::max));
+        let top = round_up(
+            figures.map(|figure| figure.interval.map_or(figure.value, |(_, upper)| upper)).fold(0.0, f64::max),
+        );
         let (first, count) = (weeks.first().map(|(monday, _)| monday.0).unwrap_or_default(), weeks.len());
         let (x, y) = (|week: f64| tidy(100.0 * week / count as f64), |value: f64| tidy(100.0 - 100.0 * value / top));
         let stride = count.div_ceil(MOST_DATES);

@@ -58,12 +58,16 @@ impl Server {
         let (store, address) = (Store::open(&settings).await?, &settings.listen);
         let mut listener = (TcpListener::bind(address).await)
             .with_context(|| format!("cannot listen on {address}; set AGENT_FIX_LISTEN to a free host:port"))?;
-        let probes = Router::new().route("/healthz", get(async || "ok\n")).route("/metrics", get(metrics).with_state(store.clone()));
+        let probes = Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/metrics", get(metrics).with_state(store.clone()));
         if setup::is_needed(&settings)? {
-            (settings, listener) = setup::serve(Site::new(settings, store.clone(), Mode::SettingUp)?, listener, probes.clone()).await?;
+            (settings, listener) =
+                setup::serve(Site::new(settings, store.clone(), Mode::SettingUp)?, listener, probes.clone()).await?;
         }
 
-        let secret = settings.webhook_secret.as_ref().map(ExposeSecret::expose_secret).filter(|secret| !secret.is_empty());
+        let secret =
+            settings.webhook_secret.as_ref().map(ExposeSecret::expose_secret).filter(|secret| !secret.is_empty());
         store.set_polling(secret.is_none()).await?;
         let webhook = secret.map(Secret::new).map_or_else(Router::new, |secret| {
             let receiver = Receiver { secret, label: settings.label.clone(), intake: Intake::start(store.clone()) };
@@ -96,7 +100,8 @@ fn dashboard() -> Router<Arc<Site>> {
 /// These routes, and every path under `/api`, let in only whoever has signed in.
 fn behind_sign_in(site: Arc<Site>, routes: Router<Arc<Site>>) -> Router {
     let not_found = async || Refusal::not_found();
-    let routes = ["/api", "/api/", "/api/{*rest}"].into_iter().fold(routes, |all, path| all.route(path, any(not_found)));
+    let routes =
+        ["/api", "/api/", "/api/{*rest}"].into_iter().fold(routes, |all, path| all.route(path, any(not_found)));
     (routes.layer(from_fn_with_state(site.clone(), access::admit)))
         .merge(access::login_routes())
         .merge(shell::assets())

@@ -72,7 +72,8 @@ fn input<T: JsonSchema>() -> Value {
 fn parameters(path: &str, input: &Value) -> Vec<Value> {
     let parameter = |(name, schema): (&String, &Value)| {
         let place = if path.contains(&format!("{{{name}}}")) { "path" } else { "query" };
-        let is_required = input["required"].as_array().is_some_and(|required| required.iter().any(|field| field == name));
+        let is_required =
+            input["required"].as_array().is_some_and(|required| required.iter().any(|field| field == name));
         json!({ "name": name, "in": place, "required": is_required, "schema": schema })
     };
     input["properties"].as_object().into_iter().flatten().map(parameter).collect()

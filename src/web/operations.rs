@@ -41,7 +41,11 @@ pub enum Line {
 pub struct AnyOperation {}
 
 /// When its caller goes away, the attempts under way finish and are kept, so asking again goes on from there.
-pub async fn operate(State(site): State<Arc<Site>>, Extension(viewer): Extension<Viewer>, body: Bytes) -> Answer<impl IntoResponse> {
+pub async fn operate(
+    State(site): State<Arc<Site>>,
+    Extension(viewer): Extension<Viewer>,
+    body: Bytes,
+) -> Answer<impl IntoResponse> {
     viewer.must_operate()?;
     let Json(operation) = Json::<Operation>::from_bytes(&body).map_err(|error| Refusal::bad(error.body_text()))?;
     let (sender, lines) = mpsc::unbounded_channel();

@@ -68,7 +68,8 @@ impl Routes {
         let html = async |State(site), Extension(viewer), path, query| {
             let visit = Visit { site, viewer };
             let page = load::<P>(&visit, path, query).await?;
-            Shell { mode: visit.site.mode, viewer: Some(&visit.viewer), title: &page.title(), section: P::SECTION }.around(&page)
+            Shell { mode: visit.site.mode, viewer: Some(&visit.viewer), title: &page.title(), section: P::SECTION }
+                .around(&page)
         };
         let json = async |State(site), Extension(viewer), path, query| {
             load::<P>(&Visit { site, viewer }, path, query).await.map(Json)
@@ -112,7 +113,8 @@ fn json_fields(body: &[u8]) -> Answer<Fields> {
 
 /// A field that was left blank counts as absent.
 fn read<T: DeserializeOwned>(path: &RawPathParams, fields: Fields) -> Answer<T> {
-    let given = fields.iter().map(|(name, value)| (&name[..], &value[..])).filter(|(_, value)| !value.trim().is_empty());
+    let given =
+        fields.iter().map(|(name, value)| (&name[..], &value[..])).filter(|(_, value)| !value.trim().is_empty());
     let form = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(path.iter().chain(given)).finish();
     if form.contains("%00") {
         return Err(Refusal::bad("A field holds a NUL character."));

@@ -26,8 +26,13 @@ const ASSETS: [(&str, &str, &str); 3] = [
 /// In each asset's address, so that a browser may keep it for good.
 static EDITION: LazyLock<String> = LazyLock::new(|| digest(ASSETS.map(|(.., content)| content)));
 
-const SECTIONS: [(&str, &str); 5] =
-    [("/", "Overview"), ("/fixes", "Fixes"), ("/datasets", "Datasets"), ("/experiments", "Experiments"), ("/releases", "Releases")];
+const SECTIONS: [(&str, &str); 5] = [
+    ("/", "Overview"),
+    ("/fixes", "Fixes"),
+    ("/datasets", "Datasets"),
+    ("/experiments", "Experiments"),
+    ("/releases", "Releases"),
+];
 
 #[derive(Template)]
 #[template(path = "web/shell.html")]
@@ -81,7 +86,8 @@ pub async fn present(State(site): State<Arc<Site>>, request: Request, next: Next
     let wanted = if request.method() == Method::GET { request.uri().to_string() } else { "/".into() };
     let mut response = next.run(request).await;
     if let Some(refusal) = response.extensions_mut().remove::<Refusal>().filter(|_| !is_json) {
-        let shell = Shell { mode: site.mode, viewer: response.extensions().get(), title: refusal.heading(), section: "" };
+        let shell =
+            Shell { mode: site.mode, viewer: response.extensions().get(), title: refusal.heading(), section: "" };
         response = match refusal.status {
             StatusCode::UNAUTHORIZED => Redirect::to(&link("/login", [("next", &wanted)])).into_response(),
             status => (status, shell.around(&RefusalPage { refusal: &refusal })).into_response(),

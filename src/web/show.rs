@@ -19,7 +19,8 @@ use crate::{
 
 /// A path with a query, of which blank fields are left out.
 pub fn link<'a>(path: &str, fields: impl IntoIterator<Item = (&'a str, impl ToString)>) -> String {
-    let fields = fields.into_iter().map(|(name, value)| (name, value.to_string())).filter(|(_, value)| !value.is_empty());
+    let fields =
+        fields.into_iter().map(|(name, value)| (name, value.to_string())).filter(|(_, value)| !value.is_empty());
     let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
     if query.is_empty() { path.into() } else { format!("{path}?{query}") }
 }

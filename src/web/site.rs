@@ -45,7 +45,8 @@ impl Site {
 
     /// The demo's stand-in has no page for an issue.
     pub fn issue_url(&self, repository: &str, number: i64) -> Option<String> {
-        (self.mode != Mode::Demo).then(|| format!("{}/{repository}/issues/{number}", web_root(&self.settings.github_url)))
+        (self.mode != Mode::Demo)
+            .then(|| format!("{}/{repository}/issues/{number}", web_root(&self.settings.github_url)))
     }
 }
 

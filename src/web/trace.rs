@@ -44,9 +44,19 @@ struct TraceEntry {
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum Content {
     /// What the agent was told.
-    Message { title: String, text: String },
-    Turn { text: String, calls: Vec<Call>, cost_usd: Usd, seconds: f64 },
-    Results { results: Vec<CallResult> },
+    Message {
+        title: String,
+        text: String,
+    },
+    Turn {
+        text: String,
+        calls: Vec<Call>,
+        cost_usd: Usd,
+        seconds: f64,
+    },
+    Results {
+        results: Vec<CallResult>,
+    },
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -68,7 +78,8 @@ impl Trace {
     pub async fn load(store: &Store, attempt: &str, from: Option<usize>, is_live: bool, link: String) -> Result<Self> {
         let length = store.trace_length(attempt).await?;
         let last_page = length.saturating_sub(ENTRIES_A_PAGE);
-        let from = from.map_or(if is_live { last_page } else { 0 }, |from| if from < length { from } else { last_page });
+        let from =
+            from.map_or(if is_live { last_page } else { 0 }, |from| if from < length { from } else { last_page });
         let entries = (from..).zip(store.trace_part(attempt, from..from + ENTRIES_A_PAGE).await?);
         let entries = entries.filter_map(|(position, entry)| Some(TraceEntry { position, content: content(entry)? }));
         Ok(Self { attempt: attempt.into(), length, from, is_live, entries: entries.collect(), link, side: 0 })
@@ -81,7 +92,8 @@ impl Trace {
     fn jumps(&self) -> Vec<(&'static str, usize)> {
         let back = [("First", 0), ("Earlier", self.from.saturating_sub(ENTRIES_A_PAGE))];
         let on = [("Later", self.end()), ("Last", self.length.saturating_sub(ENTRIES_A_PAGE))];
-        let (back, on) = (back.into_iter().filter(|_| self.from > 0), on.into_iter().filter(|_| self.end() < self.length));
+        let (back, on) =
+            (back.into_iter().filter(|_| self.from > 0), on.into_iter().filter(|_| self.end() < self.length));
         back.chain(on).collect()
     }
 }

@@ -59,8 +59,7 @@ async fn a_label_is_kept_while_github_is_unreachable_and_acted_on_afterwards() {
 async fn settings_that_cannot_work_stop_the_server_with_their_cure() {
     let stage = Stage::prepare(vec![], "main", &[]).await;
     for (name, value, words) in [
-        ("AGENT_FIX_WEBHOOK_SECRET", "", &["set AGENT_FIX_WEBHOOK_SECRET"][..]),
-        ("AGENT_FIX_PRIVATE_KEY_FILE", "agent.toml", &["agent.toml is not an RSA private key", "generate one"]),
+        ("AGENT_FIX_PRIVATE_KEY_FILE", "agent.toml", &["agent.toml is not an RSA private key", "generate one"][..]),
         ("AGENT_FIX_APP_ID", "my-app", &["correct AGENT_FIX_APP_ID"]),
         ("AGENT_FIX_DATABASE_URL", "mysql://db", &["postgres://"]),
         ("AGENT_FIX_LISTEN", stage.github.url().trim_start_matches("http://"), &["cannot listen", "AGENT_FIX_LISTEN"]),

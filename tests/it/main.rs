@@ -4,6 +4,7 @@ mod agent;
 mod bot;
 mod cli;
 mod crashes;
+mod dashboard;
 mod datasets;
 mod dishonest;
 mod environments;

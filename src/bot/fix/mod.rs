@@ -287,8 +287,13 @@ impl Fix {
     pub fn row(&self) -> FixRow {
         let (Issue { number, title, .. }, pull) = (&self.issue, self.pull().map(|pull| format!("#{pull} ")));
         FixRow {
-            words: format!("{}#{number} {}{}", self.repository.name, pull.unwrap_or_default(), text::headline(title, 300))
-                .to_lowercase(),
+            words: format!(
+                "{}#{number} {}{}",
+                self.repository.name,
+                pull.unwrap_or_default(),
+                text::headline(title, 300)
+            )
+            .to_lowercase(),
             repository: self.repository.id,
             issue: self.issue.number,
             active: self.stage.is_active(),

@@ -72,7 +72,10 @@ impl Hub {
             let by_role = world::access(login).map(|(permission, _)| permission == "write");
             let push = collaborators.get(&(login.into(), project.name.clone())).copied().or(by_role)?;
             let permissions = json!({ "admin": false, "pull": true, "push": push });
-            Some((project.installation?, json!({ "id": project.id, "full_name": project.name, "permissions": permissions })))
+            Some((
+                project.installation?,
+                json!({ "id": project.id, "full_name": project.name, "permissions": permissions }),
+            ))
         };
         self.world().projects.values().filter_map(reach).collect()
     }
@@ -96,7 +99,8 @@ pub fn routes() -> Router<Arc<Hub>> {
 }
 
 fn back_to(url: Option<&str>, fields: &[(&str, &str)]) -> Result<Redirect, Refusal> {
-    let url = Url::parse_with_params(url.unwrap_or_default(), fields).map_err(|_| refuse(422, "No URL is registered"))?;
+    let url =
+        Url::parse_with_params(url.unwrap_or_default(), fields).map_err(|_| refuse(422, "No URL is registered"))?;
     Ok(Redirect::to(url.as_str()))
 }
 
@@ -137,14 +141,23 @@ async fn convert(State(hub): Shared, Path(code): Path<String>) -> Answer {
 async fn install(State(hub): Shared) -> Result<Redirect, Refusal> {
     hub.world().projects.values_mut().for_each(|project| project.installation = Some(INSTALLATION));
     let (manifest, _) = hub.browsing().manifest.clone().unwrap_or_default();
-    back_to(manifest["setup_url"].as_str(), &[("installation_id", &INSTALLATION.to_string()), ("setup_action", "install")])
+    back_to(
+        manifest["setup_url"].as_str(),
+        &[("installation_id", &INSTALLATION.to_string()), ("setup_action", "install")],
+    )
 }
 
 /// An App that was not registered by a manifest has the callback beside its webhook.
-async fn authorize(State(hub): Shared, Query(query): Query<Fields>, Form(form): Form<Fields>) -> Result<Redirect, Refusal> {
+async fn authorize(
+    State(hub): Shared,
+    Query(query): Query<Fields>,
+    Form(form): Form<Fields>,
+) -> Result<Redirect, Refusal> {
     let field = |name: &str| query.get(name).map_or("", String::as_str);
-    let registered = hub.browsing().manifest.as_ref().and_then(|(app, _)| app["callback_urls"][0].as_str().map(String::from));
-    let callback = registered.or(hub.world().webhook_url.as_ref().map(|url| url.replace("/webhook", "/login/callback")));
+    let registered =
+        hub.browsing().manifest.as_ref().and_then(|(app, _)| app["callback_urls"][0].as_str().map(String::from));
+    let callback =
+        registered.or(hub.world().webhook_url.as_ref().map(|url| url.replace("/webhook", "/login/callback")));
     let is_as_registered = query.get("redirect_uri").is_none_or(|asked| Some(asked) == callback.as_ref());
     if field("client_id") != CLIENT_ID || field("code_challenge_method") != "S256" || !is_as_registered {
         return Err(refuse(404, "Not Found"));
@@ -175,15 +188,21 @@ async fn redeem(State(hub): Shared, headers: HeaderMap, Json(request): Json<Fiel
 }
 
 async fn installations(State(hub): Shared, headers: HeaderMap, Query(query): Query<Fields>) -> Answer {
-    let ids: std::collections::BTreeSet<_> = hub.reachable(&hub.person(&headers)?).into_iter().map(|(id, _)| id).collect();
+    let ids: std::collections::BTreeSet<_> =
+        hub.reachable(&hub.person(&headers)?).into_iter().map(|(id, _)| id).collect();
     page("installations", ids.into_iter().map(|id| json!({ "id": id })).collect(), &query)
 }
 
-async fn repositories(State(hub): Shared, Path(id): Path<i64>, headers: HeaderMap, Query(query): Query<Fields>) -> Answer {
+async fn repositories(
+    State(hub): Shared,
+    Path(id): Path<i64>,
+    headers: HeaderMap,
+    Query(query): Query<Fields>,
+) -> Answer {
     let held = hub.reachable(&hub.person(&headers)?).into_iter().filter(|(installation, _)| *installation == id);
     page("repositories", held.map(|(_, repository)| repository).collect(), &query)
 }
 
 fn page(field: &str, items: Vec<Value>, query: &Fields) -> Answer {
-    ok(json!({ "total_count": items.len(), field: super::rest::page(items, query) }))
+    ok(json!({ "total_count": items.len(), field: super::rest::page(query, items) }))
 }

@@ -13,7 +13,11 @@ use axum::{
 use super::{Exchange, Hub, World, rest::refuse};
 
 pub async fn receive(State(hub): State<Arc<Hub>>, request: Request, next: Next) -> Response {
-    if ["/git/", "/user-attachments/"].iter().chain(&super::browser::PAGES).any(|prefix| request.uri().path().starts_with(prefix)) {
+    if ["/git/", "/user-attachments/"]
+        .iter()
+        .chain(&super::browser::PAGES)
+        .any(|prefix| request.uri().path().starts_with(prefix))
+    {
         return next.run(request).await;
     }
     let bytes = async |body| to_bytes(body, usize::MAX).await.unwrap_or_default();

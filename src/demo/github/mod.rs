@@ -1,6 +1,7 @@
 //! A stand-in for GitHub: stateful, over HTTP, with real git. It checks credentials, signs its webhooks, runs CI,
 //! and refuses what GitHub refuses. Its answers hold only some of the fields that GitHub's do.
 
+mod activity;
 mod auth;
 mod browser;
 mod ci;
@@ -75,8 +76,12 @@ impl StandIn {
             ci_runner,
             world: Mutex::new(World { token_lifetime: SignedDuration::from_hours(1), ..World::default() }),
         });
-        let router =
-            rest::routes().merge(git_http::routes()).merge(browser::routes()).with_state(hub.clone()).layer(DefaultBodyLimit::disable());
+        let router = rest::routes()
+            .layer(middleware::from_fn_with_state(hub.clone(), rest::tag))
+            .merge(git_http::routes())
+            .merge(browser::routes())
+            .with_state(hub.clone())
+            .layer(DefaultBodyLimit::disable());
         let router =
             Router::new().fallback_service(router).layer(middleware::from_fn_with_state(hub.clone(), front::receive));
         let router = router.layer(middleware::from_fn_with_state(tripwire.clone(), Tripwire::watch));

@@ -45,6 +45,7 @@ pub struct Project {
     /// The name under which its owner signed up, when that is no longer the one in `name`.
     pub founded_as: Option<String>,
     pub default_branch: String,
+    pub labels: Vec<String>,
     pub allows_drafts: bool,
     /// Required by branch protection, and by a ruleset.
     pub required_checks: [Vec<String>; 2],

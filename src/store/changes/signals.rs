@@ -79,7 +79,8 @@ impl Transaction {
     }
 
     pub async fn remove_thumbs(&mut self, change: i64, actor: &str) -> Result<()> {
-        let sql = "DELETE FROM change_signals WHERE change = $1 AND actor = $2 AND kind IN ('thumbs_up', 'thumbs_down')";
+        let sql =
+            "DELETE FROM change_signals WHERE change = $1 AND actor = $2 AND kind IN ('thumbs_up', 'thumbs_down')";
         Ok(sqlx::query(sql).bind(change).bind(actor).execute(&mut *self.sql).await.map(drop)?)
     }
 }

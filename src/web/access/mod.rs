@@ -67,7 +67,8 @@ impl Viewer {
 
 /// Lets a request in with its `Viewer`. An invitation is a page's address with `?key=`.
 pub async fn admit(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Answer<Response> {
-    if let Some(key) = request.uri().query().and_then(|query| query.strip_prefix("key=")).filter(|_| request.method() == Method::GET)
+    if let Some(key) =
+        request.uri().query().and_then(|query| query.strip_prefix("key=")).filter(|_| request.method() == Method::GET)
         && !request.uri().path().starts_with("/api")
         && session::use_up(&site.store, key).await?
     {

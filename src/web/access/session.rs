@@ -32,7 +32,12 @@ pub type SetCookie = [(&'static str, String); 1];
 enum Session {
     /// With a hash of the token, so that changing the token ends it. One that began with an invitation has none.
     Operator(Option<String>),
-    Person { login: String, rights: Rights, checked_at: Timestamp, sealed_token: String },
+    Person {
+        login: String,
+        rights: Rights,
+        checked_at: Timestamp,
+        sealed_token: String,
+    },
 }
 
 /// The secret of a link that signs one browser in as the operator, once.

@@ -81,8 +81,8 @@ impl Side {
             (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
         };
         let reviews = rows.iter().filter_map(|row| Some(row.attempt.as_ref()?.review.as_ref()?.status));
-        let [passes, fails] =
-            [ReviewStatus::Pass, ReviewStatus::Fail].map(|wanted| reviews.clone().filter(|status| *status == wanted).count());
+        let [passes, fails] = [ReviewStatus::Pass, ReviewStatus::Fail]
+            .map(|wanted| reviews.clone().filter(|status| *status == wanted).count());
         Self {
             name: experiment.name.clone(),
             agent: experiment.agent.as_ref().map(|agent| agent.name.clone()),
@@ -127,12 +127,15 @@ impl Page for ComparisonPage {
         for name in query.baseline.iter().chain([&query.candidate]) {
             ledgers.push(Readable::load(visit, name, None).await?);
         }
-        let (sides, is_whole) = (Vec::from_iter(ledgers.iter().map(Side::of)), ledgers.iter().all(|side| side.is_whole));
+        let (sides, is_whole) =
+            (Vec::from_iter(ledgers.iter().map(Side::of)), ledgers.iter().all(|side| side.is_whole));
         let (mut comparison, mut is_gated) = (None, false);
         if let [old, new] = &ledgers[..] {
             let gates: Vec<Gated> = visit.site.store.gates(sides[1].version.as_deref().unwrap_or_default()).await?;
             let names = [old, new].map(|side| &side.experiment.name[..]);
-            let gate = gates.into_iter().rfind(|gate| is_whole && gate.experiments == names && gate.at >= new.experiment.started_at);
+            let gate = gates
+                .into_iter()
+                .rfind(|gate| is_whole && gate.experiments == names && gate.at >= new.experiment.started_at);
             let anew = || Comparison::of(&old.rows, &new.rows, &Policy::default(), None);
             is_gated = gate.is_some();
             comparison = Some(match gate {

@@ -134,7 +134,8 @@ impl Page for DatasetPage {
         if entries.is_empty() {
             return Err(Refusal::not_found());
         }
-        let (dataset, counts) = (Dataset::new(&visit.site.store, &visit.site.settings, &name)?, DatasetCounts::new(name, &entries));
+        let (dataset, counts) =
+            (Dataset::new(&visit.site.store, &visit.site.settings, &name)?, DatasetCounts::new(name, &entries));
         entries.retain(|entry| state.is_none_or(|state| entry.state == state));
         entries.sort_by_key(|entry| (entry.state != State::Waiting, std::cmp::Reverse(entry.since)));
         let (paging, mut tasks) = (Paging::cut(&mut entries, page), vec![]);
@@ -168,7 +169,8 @@ impl ListedTask {
 }
 
 async fn writable(visit: &Visit, name: &str, task: &str) -> Answer<Dataset> {
-    let (sources, entry) = (Sources::of(visit, name).await?, visit.site.store.dataset_entry::<Entry>(name, task).await?);
+    let (sources, entry) =
+        (Sources::of(visit, name).await?, visit.site.store.dataset_entry::<Entry>(name, task).await?);
     let entry = entry.filter(|entry| sources.can_read(&entry.repository)).ok_or_else(Refusal::not_found)?;
     if !sources.can_write(&entry.repository) {
         return Err(Refusal::forbidden("This takes write access to the task's repository."));
@@ -183,7 +185,9 @@ impl Action for Accept {
         let dataset = writable(visit, &self.name, &self.task).await?;
         match orders::accept(&visit.site.store, &dataset, &self.task, &visit.viewer.name).await? {
             true => Ok(link(DatasetPage::PATH, [("name", self.name)])),
-            false => Err(Refusal::conflict("Only a candidate that waits, or that validation refused, can be accepted.")),
+            false => {
+                Err(Refusal::conflict("Only a candidate that waits, or that validation refused, can be accepted."))
+            }
         }
     }
 }

@@ -144,10 +144,8 @@ impl Page for FixPage {
         let result = AttemptResult::load(store, &attempt).await?;
         let link = format!("/fixes/{id}?round={round}&from=");
         let trace = Trace::load(store, &attempt, from, result.is_none(), link).await?;
-        let signals = match store.change_of_fix(id).await? {
-            Some((change, _)) => store.signals_of(change).await?,
-            None => vec![],
-        };
+        let (change, settled) = store.change_of_fix(id).await?.unwrap_or_default();
+        let signals = store.signals_of(change).await?;
         let mut patches = fix.candidate.iter().chain(fix.proposal.as_ref().map(|proposal| &proposal.pushed));
         let topic = |number| Topic { number, url: site.issue_url(&fix.repository.name, number) };
         Ok(Self {
@@ -161,15 +159,17 @@ impl Page for FixPage {
             notice: notice(&fix),
             pull_request: fix.pull().map(topic),
             ci: fix.proposal.as_ref().and_then(|proposal| Some(proposal.ci.clone()?.result)),
-            cost_usd: store.spent(&fix.budget(Usd::ZERO)).await?,
+            cost_usd: if fix.stage.is_active() { store.spent(&fix.budget(Usd::ZERO)).await? } else { settled.cost },
             timeline: timeline(&fix, &signals),
             rounds: fix.rounds.iter().map(|round| cause(round.cause)).collect(),
             round,
             result,
             review: patches.find(|patch| patch.attempt == attempt).and_then(|patch| patch.review.clone()),
             trace,
-            held: (held.filter(|_| held_round == Some(round)))
-                .map(|held| Held { hash: held.hash.clone(), outsiders: fix.reading.outsiders.iter().cloned().collect() }),
+            held: (held.filter(|_| held_round == Some(round))).map(|held| Held {
+                hash: held.hash.clone(),
+                outsiders: fix.reading.outsiders.iter().cloned().collect(),
+            }),
             may_write: viewer.can_write(fix.repository.id),
             rated_good: (signals.iter().rfind(|signal| signal.actor == viewer.name))
                 .map(|signal| signal.kind == SignalKind::ThumbsUp),
@@ -227,6 +227,8 @@ fn notice(fix: &Fix) -> Option<String> {
         Halt::TooManyRounds => "It has had all the attempts that a Fix may have.".into(),
         Halt::NoChange(_) => "The agent left the pull request as it was.".into(),
         Halt::NoPatch(_) => "The agent made nothing that could be pushed.".into(),
-        Halt::Trouble(trouble) => format!("It had to stop: {trouble}.\n{}", trouble.output.as_deref().unwrap_or_default()),
+        Halt::Trouble(trouble) => {
+            format!("It had to stop: {trouble}.\n{}", trouble.output.as_deref().unwrap_or_default())
+        }
     })
 }

@@ -101,7 +101,13 @@ impl Page for Fixes {
         let mut fixes = find(visit, &query, ROWS_A_PAGE + 1).await?;
         let next = (fixes.len() > ROWS_A_PAGE).then(|| fixes[ROWS_A_PAGE - 1].id);
         fixes.truncate(ROWS_A_PAGE);
-        Ok(Self { fixes, next, repositories: repositories(visit).await?, query, label: visit.site.settings.label.clone() })
+        Ok(Self {
+            fixes,
+            next,
+            repositories: repositories(visit).await?,
+            query,
+            label: visit.site.settings.label.clone(),
+        })
     }
 
     fn title(&self) -> String {
@@ -119,7 +125,9 @@ impl Fixes {
 
 pub async fn find(Visit { site, viewer }: &Visit, query: &Query, limit: usize) -> Answer<Vec<Listed>> {
     // The space that ends a number keeps `#1` from finding `#12`.
-    let whole = |word: &str| format!("{word}{}", if word.starts_with('#') && word[1..].parse::<u64>().is_ok() { " " } else { "" });
+    let whole = |word: &str| {
+        format!("{word}{}", if word.starts_with('#') && word[1..].parse::<u64>().is_ok() { " " } else { "" })
+    };
     let words: Vec<_> = query.q.iter().flat_map(|q| q.split_whitespace()).map(whole).collect();
     if words.len() > MOST_WORDS || words.iter().any(|word| word.len() > 500) {
         return Err(Refusal::bad(format!("A search takes up to {MOST_WORDS} words of ordinary length.")));

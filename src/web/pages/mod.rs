@@ -40,7 +40,7 @@ pub fn routes() -> Routes {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct NoQuery {}
+pub struct NoQuery {}
 
 /// Where a page lies in a list that was read whole.
 #[derive(Serialize, JsonSchema)]

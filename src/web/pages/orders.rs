@@ -99,7 +99,8 @@ impl Action for Approve {
     async fn perform(self, visit: &Visit) -> Answer<String> {
         let fix = writable(visit, self.id).await?;
         let held = fix.candidate.as_ref().filter(|held| fix.stage == Stage::Held && held.hash == self.hash);
-        let held = held.ok_or_else(|| Refusal::conflict("That patch is not waiting for approval. Look at the Fix again."))?;
+        let held =
+            held.ok_or_else(|| Refusal::conflict("That patch is not waiting for approval. Look at the Fix again."))?;
         if !AttemptResult::load(&visit.site.store, &held.attempt).await?.is_some_and(|result| result.diff.is_whole()) {
             return Err(Refusal::conflict("This patch cannot be shown whole here. Read and approve it on GitHub."));
         }

@@ -90,14 +90,37 @@ struct Mark {
 impl Figures {
     fn of<'a>(groups: impl Iterator<Item = &'a Alike> + Clone) -> Self {
         let lives = groups.clone().flat_map(|group| repeat_n(&group.life, group.count));
-        let Summary { labeled, pull_requests, ci_green, merged, reverted, too_young, acceptance, revert_rate, follow_up_rate, .. } =
-            Summary::of(lives, Timestamp::now().as_millisecond());
+        let Summary {
+            labeled,
+            pull_requests,
+            ci_green,
+            merged,
+            reverted,
+            too_young,
+            acceptance,
+            revert_rate,
+            follow_up_rate,
+            ..
+        } = Summary::of(lives, Timestamp::now().as_millisecond());
         let cost_usd: Usd = groups.map(|group| group.cost).sum();
         let cost_per_merged_usd = cost_usd.micros.checked_div(merged as i64).map(|micros| Usd { micros });
         Self {
-            labeled, pull_requests, ci_green, merged, reverted, too_young, acceptance, revert_rate, follow_up_rate,
-            cost_usd, cost_per_merged_usd,
+            labeled,
+            pull_requests,
+            ci_green,
+            merged,
+            reverted,
+            too_young,
+            acceptance,
+            revert_rate,
+            follow_up_rate,
+            cost_usd,
+            cost_per_merged_usd,
         }
+    }
+
+    fn rates(&self) -> [(&'static str, Rate); 3] {
+        [("Accepted", self.acceptance), ("Reverted", self.revert_rate), ("Fixed again", self.follow_up_rate)]
     }
 
     /// Each step with its count, and its share of the first.
@@ -171,7 +194,11 @@ impl Overview {
         };
         let cost = |figures: &Figures| {
             let each = figures.cost_per_merged_usd?;
-            Some(Figure { value: each.into(), interval: None, detail: format!("{each}, and {} in all", figures.cost_usd) })
+            Some(Figure {
+                value: each.into(),
+                interval: None,
+                detail: format!("{each}, and {} in all", figures.cost_usd),
+            })
         };
         [
             chart("Accepted", |figures| Figure::of(&figures.acceptance), percent),

@@ -77,7 +77,8 @@ impl Page for TaskPage {
                 (side.outcome, side.reason) = (Some(row.grading.outcome), row.discreet_reason().into());
                 if let Some(attempt) = row.attempt {
                     let link = query.link(Self::PATH, Some(repeat)) + "&from=";
-                    side.trace.insert(Trace::load(store, &attempt.id, query.from, false, link).await?).side = sides.len();
+                    side.trace.insert(Trace::load(store, &attempt.id, query.from, false, link).await?).side =
+                        sides.len();
                     (side.result, side.review) = (AttemptResult::load(store, &attempt.id).await?, attempt.review);
                 }
             }

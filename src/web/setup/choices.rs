@@ -35,13 +35,16 @@ impl AppChoice {
 
     /// Or what is wrong. `origin` is where the browser reaches the server.
     pub fn registration(&self, origin: &str) -> Result<Registration, String> {
-        let organization = self.organization.trim().trim_end_matches('/').rsplit(['/', '@']).next().filter(|name| !name.is_empty());
+        let organization =
+            self.organization.trim().trim_end_matches('/').rsplit(['/', '@']).next().filter(|name| !name.is_empty());
         if organization.is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))) {
             return Err("Give the organization as it stands in its address on GitHub, such as acme-corp.".into());
         }
         let public_url = address(&self.public_url, "The public address")?;
         if public_url.as_ref().is_some_and(is_local) {
-            return Err("GitHub cannot reach that address. Leave it blank, and agent-fix will poll GitHub instead.".into());
+            return Err(
+                "GitHub cannot reach that address. Leave it blank, and agent-fix will poll GitHub instead.".into()
+            );
         }
         if public_url.as_ref().is_some_and(|url| !matches!(url.path().trim_end_matches('/'), "" | "/webhook")) {
             return Err("The public address can have no path: agent-fix needs a host name or a port of its own.".into());

@@ -2,7 +2,10 @@
 
 mod choices;
 
-use std::{sync::{Arc, Mutex}, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use askama::Template;
@@ -52,10 +55,29 @@ struct SetUpPage {
 enum Step {
     App(AppChoice),
     /// Only a browser can hand GitHub a manifest.
-    Leave { url: String, manifest: String },
+    Leave {
+        url: String,
+        manifest: String,
+    },
     /// With whether the settings hold a model, which then needs only its test.
-    Model { is_configured: bool },
-    Install { url: String, repositories: Vec<RepositoryId>, label: String },
+    Model {
+        is_configured: bool,
+    },
+    Install {
+        url: String,
+        repositories: Vec<RepositoryId>,
+        label: String,
+    },
+}
+
+impl Step {
+    fn number(&self) -> usize {
+        match self {
+            Self::App(_) | Self::Leave { .. } => 1,
+            Self::Model { .. } => 2,
+            Self::Install { .. } => 3,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -73,11 +95,14 @@ pub fn is_needed(settings: &Settings) -> Result<bool> {
 pub async fn serve(site: Site, listener: TcpListener, probes: Router) -> Result<(Settings, TcpListener)> {
     // Nobody should register an App for a machine that cannot run it.
     Host::new(&site.settings)?.backend.start(None).await?;
-    let set_up = Arc::new(SetUp { site: site.into(), registering: Mutex::default(), finished: CancellationToken::new() });
+    let set_up =
+        Arc::new(SetUp { site: site.into(), registering: Mutex::default(), finished: CancellationToken::new() });
     let (site, address) = (&set_up.site, listener.local_addr()?);
     let key = access::session::invite(&site.store).await?;
-    let host = if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
+    let host =
+        if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
     let root = site.public_url("").unwrap_or(format!("http://{host}"));
+    tracing::info!("listening on http://{address}");
     tracing::info!("to set agent-fix up, open this link, which works once: {root}/setup?key={key}");
 
     // The socket stays open throughout, so the browser's last redirect waits for the server proper.
@@ -150,7 +175,11 @@ async fn show(State(set_up): State<Arc<SetUp>>) -> Answer<Response> {
     page(set_up.step().await?, None)
 }
 
-async fn choose_app(State(set_up): State<Arc<SetUp>>, headers: HeaderMap, Form(choice): Form<AppChoice>) -> Answer<Response> {
+async fn choose_app(
+    State(set_up): State<Arc<SetUp>>,
+    headers: HeaderMap,
+    Form(choice): Form<AppChoice>,
+) -> Answer<Response> {
     let origin = access::header(&headers, "origin").ok_or_else(|| Refusal::bad("Set-up needs a browser."))?;
     let registration = match choice.registration(origin) {
         _ if set_up.saved()?.is_some() => return Err(Refusal::conflict("The App has been created already.")),
@@ -160,7 +189,7 @@ async fn choose_app(State(set_up): State<Arc<SetUp>>, headers: HeaderMap, Form(c
     let state = random_secret();
     let step = Step::Leave { url: registration.url(&state), manifest: registration.manifest().to_string() };
     // Someone who is signed out of GitHub is sent on to wherever it signs people in.
-    let policy = [("content-security-policy", policy(&format!("{} https:", web_root(&registration.api))))];
+    let policy = [("content-security-policy", policy(&format!("'self' {} https:", web_root(&registration.api))))];
     *set_up.registering.lock().expect("no holder panics") = Some((registration, state));
     Ok((policy, page(step, None)?).into_response())
 }
@@ -172,7 +201,8 @@ async fn take_app(State(set_up): State<Arc<SetUp>>, Query(Return { code, state }
     let registering = set_up.registering.lock().expect("no holder panics").clone();
     let (registration, _) = (registering.filter(|(_, own)| digest([own]) == digest([&state])))
         .ok_or_else(|| Refusal::forbidden("This App was not asked for here. Delete it on GitHub, and begin again."))?;
-    let Registered { id, pem, html_url, owner, client_id, client_secret, webhook_secret } = registration.complete(&code).await?;
+    let Registered { id, pem, html_url, owner, client_id, client_secret, webhook_secret } =
+        registration.complete(&code).await?;
     let Registration { api, origin, public_url, .. } = registration;
     let saved = Saved {
         is_model_tested: false,

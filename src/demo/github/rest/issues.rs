@@ -13,11 +13,23 @@ use crate::demo::github::APP_LOGIN;
 pub fn routes() -> Router<Arc<Hub>> {
     Router::new()
         .route("/issues", get(list))
+        .route("/labels", post(create_label))
         .route("/issues/{target}", get(issue))
         .route("/issues/{target}/comments", get(list_comments).post(create_comment))
         .route("/issues/{target}/reactions", post(react))
         .route("/issues/comments/{target}", patch(edit_comment))
         .route("/issues/comments/{target}/reactions", post(react))
+}
+
+async fn create_label(call: Call) -> Answer {
+    let name = call.field("name")?;
+    if call.with(|project| project.labels.iter().any(|label| label.eq_ignore_ascii_case(name))) {
+        let mut refusal = invalid("");
+        refusal.1["errors"] = json!([{ "resource": "Label", "code": "already_exists", "field": "name" }]);
+        return Err(refusal);
+    }
+    call.with(|project| project.labels.push(name.into()));
+    created(json!({ "name": name }))
 }
 
 /// Of all that GitHub renders, only the images.

@@ -96,7 +96,7 @@ impl FromRequest<Arc<Hub>> for Call {
             Path::<HashMap<String, String>>::from_request_parts(&mut head, hub).await.map_err(|_| not_found())?;
         let repository = format!("{}/{}", path["owner"], path["name"]);
         let permission = match head.uri.path().split('/').collect::<Vec<_>>()[..] {
-            [_, "issues", ..] => "issues",
+            [_, "issues" | "labels", ..] => "issues",
             [_, "pulls", ..] => "pull_requests",
             [_, "git" | "branches", ..] => "contents",
             [_, "actions", ..] => "actions",
@@ -150,7 +150,7 @@ impl Call {
     }
 }
 
-fn page(query: &Parameters, items: impl IntoIterator<Item = Value>) -> Value {
+pub fn page(query: &Parameters, items: impl IntoIterator<Item = Value>) -> Value {
     let number = |name: &str, usual: usize| query.get(name).and_then(|text| text.parse().ok()).unwrap_or(usual);
     let size = number("per_page", 30).min(100);
     items.into_iter().skip(number("page", 1).saturating_sub(1) * size).take(size).collect()
