@@ -1,8 +1,9 @@
-//! A made-up past for the dashboard to show. Each Fix in it is a copy of one that really ran, and shares its attempt.
+//! A made-up past for the dashboard to show. Each Fix in it is a copy of one that really ran.
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
 
 use crate::{
     agent::{AgentVersion, Stop},
@@ -17,7 +18,7 @@ use crate::{
     github::RepositoryId,
     judge::ReviewStatus,
     store::{
-        Store,
+        AttemptRow, Store,
         changes::{Signal, SignalKind},
         ratings::Rating,
     },
@@ -27,6 +28,8 @@ use crate::{
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 const DAYS: i32 = 182;
 const DATASET: &str = "sample";
+/// Only the latest have a diff and a trace.
+const TRACED_FIXES: usize = 100;
 const TASKS: usize = 60;
 const REPOSITORIES: [&str; 3] = ["sample/api", "sample/billing", "sample/web"];
 const PARTS: [&str; 8] = [
@@ -50,7 +53,7 @@ const FAULTS: [&str; 7] = [
 ];
 /// Each version's name, how many days ago it was tried, and how good it is.
 const VERSIONS: [(&str, i32, f64); 4] =
-    [("first", 170, 0.52), ("tests-first", 110, 0.64), ("terse-prompt", 62, 0.46), ("reads-callers", 24, 0.76)];
+    [("first", 170, 0.45), ("tests-first", 110, 0.64), ("terse-prompt", 62, 0.46), ("reads-callers", 24, 0.76)];
 
 pub struct Showcase<'a> {
     store: &'a Store,
@@ -77,12 +80,13 @@ impl<'a> Showcase<'a> {
     }
 
     async fn fixes(&mut self, count: usize) -> Result<()> {
-        let (mut transaction, start) = (self.store.begin().await?, ago(DAYS + 1));
+        let (mut transaction, start, mut attempts) = (self.store.begin().await?, ago(DAYS + 1), vec![]);
         for number in 0..count {
             let progress = number as f64 / count as f64;
             let fix = self.fix(number, start + (DAY * DAYS).mul_f64(progress), progress)?;
             let id = transaction.insert_fix(&fix.row()).await?.context("a sample Fix exists")?;
             transaction.update_fix(id, &fix.row()).await?;
+            attempts.extend((number + TRACED_FIXES >= count).then(|| fix.latest_attempt()));
             let cost = Usd::from((0.2 + self.random.f64()) * (1.0 - progress / 3.0));
             let change = transaction.save_change(&fix.change(id, cost)).await?;
             transaction.mark_scanned(change, "").await?;
@@ -94,6 +98,24 @@ impl<'a> Showcase<'a> {
             ];
             for (kind, _) in kinds.into_iter().filter(|(_, happened)| *happened) {
                 transaction.add_signal(change, &Signal::new(kind, fix.since, "", "This is sample data")).await?;
+            }
+        }
+        transaction.commit().await?;
+        self.copy_attempt(&attempts).await
+    }
+
+    async fn copy_attempt(&self, ids: &[String]) -> Result<()> {
+        let (store, real) = (self.store, self.real.latest_attempt());
+        let attempt: AttemptRow<Value, Value> = store.attempt(&real).await?.context("the real Fix has no attempt")?;
+        let (outcome, patch) = attempt.ended.context("the real attempt has not ended")?;
+        for id in ids {
+            store.start_attempt(id, &attempt.start).await?;
+            store.end_attempt(id, &outcome, &patch).await?;
+        }
+        let (trace, mut transaction) = (store.trace::<Value>(&real).await?, store.begin().await?);
+        for id in ids {
+            for (position, entry) in trace.iter().enumerate() {
+                transaction.append_trace(id, position, entry).await?;
             }
         }
         transaction.commit().await
@@ -110,16 +132,19 @@ impl<'a> Showcase<'a> {
         let (mut fix, since) = (self.real.clone(), at + DAY / 2);
         (fix.repository, fix.asked_at, fix.since, fix.stage) = (repository(self.random.usize(..)), at, since, stage);
         (fix.issue.number, fix.issue.title, fix.issue_is_open) = (2 * number as i64 + 101, self.title(), false);
-        fix.issue.body = Some("This Fix is made up. Its diff and trace are those of the demo's first one.".into());
+        fix.issue.body = Some("This Fix is made up. Any diff and trace are those of the demo's first one.".into());
         fix.history =
             [(Stage::Attempting, at), (stage, since)].map(|(stage, at)| Passage { stage, at, by: None }).into();
 
+        fix.key = format!("sample{number}");
+        let attempt = fix.latest_attempt();
         let proposal = fix.proposal.as_mut().context("the real Fix has no pull request")?;
         let is_merged = matches!(stage, Stage::Merged | Stage::Reverted);
         (proposal.number, proposal.title, proposal.opened_at) = (fix.issue.number + 1, fix.issue.title.clone(), at);
         (proposal.merged_at, proposal.merged_onto) = (is_merged.then_some(since), None);
         proposal.green_at = (is_merged || self.chance(0.6)).then_some(at);
         proposal.ci.take_if(|ci| ci.result == Ci::Green && proposal.green_at.is_none());
+        proposal.pushed.attempt = attempt;
         proposal.pushed.grade = if self.chance(0.15) { Grade::Unproven } else { Grade::Verified };
         if let Some(review) =
             proposal.pushed.review.as_mut().filter(|_| self.chance(if is_merged { 0.05 } else { 0.6 }))

@@ -60,7 +60,7 @@ for (const { method, uri, request, status, response } of calls) {
   // Any operation can meet a dead token or a repository out of reach, though few describe it. The same
   // goes for a conditional request.
   if ([304, 401, 404].includes(status) && operation) continue;
-  if (method !== "GET") check(`request ${method} ${uri}`, operation?.requestBody, request, false);
+  if (method !== "GET" && (request !== null || operation?.requestBody)) check(`request ${method} ${uri}`, operation?.requestBody, request, false);
   check(`answer ${status} to ${method} ${uri}`, operation?.responses[status], response, true);
 }
 for (const { event, payload } of webhooks) {

@@ -47,11 +47,13 @@ async function follow(live) {
     if (answer?.redirected) return location.reload();
     const page = answer?.ok ? await answer.text().catch(() => "") : "";
     const fresh = new DOMParser().parseFromString(page, "text/html").getElementById(live.id);
-    if (fresh && update(live, fresh)) pause = PAUSE_MS;
+    if (!fresh) continue;
+    if (update(live, fresh)) pause = PAUSE_MS;
+    if (!fresh.hasAttribute("data-live")) return;
   }
 }
 
-const live = document.querySelector("[data-live]");
+const live = document.querySelector("main > [data-live]");
 if (live) follow(live);
 
 for (const form of document.querySelectorAll("form")) {

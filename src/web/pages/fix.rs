@@ -187,7 +187,7 @@ fn timeline(fix: &Fix, signals: &[Signal]) -> Vec<Happening> {
     let passages = fix.history.iter().map(|passage| Happening {
         at: Moment(passage.at),
         what: passage.stage.badge().label,
-        detail: passage.by.as_ref().map(|by| format!("At the word of {by}")),
+        detail: passage.by.as_ref().map(|by| format!("By {by}")),
     });
     // A stage says these already.
     let is_news = |signal: &&Signal| !matches!(signal.kind, SignalKind::Merged | SignalKind::Closed);

@@ -1,7 +1,10 @@
 //! What a writer can do to a Fix. Each order goes to the same state machine as a command on GitHub does.
 
+use std::time::{Duration, Instant};
+
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::sleep;
 
 use super::fix::{AttemptResult, readable};
 use crate::{
@@ -12,6 +15,7 @@ use crate::{
     },
 };
 
+const PATIENCE: Duration = Duration::from_secs(5);
 /// The most that a comment on GitHub can hold.
 const MAX_INSTRUCTION_BYTES: usize = 65_536;
 
@@ -58,13 +62,24 @@ async fn writable(visit: &Visit, id: i64) -> Answer<Fix> {
     may_write.then_some(fix).ok_or_else(|| Refusal::forbidden("This takes write access to the repository."))
 }
 
+/// Waits a moment for the order to take effect, so that the next page shows what came of it.
 async fn give(Visit { site, viewer }: &Visit, id: i64, fix: &Fix, words: &str) -> Answer<String> {
-    let latest: Option<(i64, Fix)> = site.store.fix_of(fix.repository.id, fix.issue.number).await?;
-    if let Some((latest, _)) = latest.filter(|(latest, _)| *latest != id) {
-        return Err(Refusal::conflict(format!("The issue has a newer Fix, number {latest}.")));
+    let latest =
+        async || Answer::Ok(site.store.fix_of::<Fix>(fix.repository.id, fix.issue.number).await?.unwrap_or_default());
+    if let (newer, _) = latest().await?
+        && newer != id
+    {
+        return Err(Refusal::conflict(format!("The issue has a newer Fix, number {newer}.")));
     }
     orders::order(&site.store, fix, &viewer.name, words).await?;
-    Ok(if fix.stage.is_active() { format!("/fixes/{id}") } else { format!("/fixes?repository={}", fix.repository.id) })
+    let started = Instant::now();
+    loop {
+        let (latest_id, latest) = latest().await?;
+        if latest.heard != fix.heard || started.elapsed() > PATIENCE {
+            return Ok(format!("/fixes/{latest_id}"));
+        }
+        sleep(PATIENCE / 100).await;
+    }
 }
 
 impl Action for Stop {

@@ -11,6 +11,7 @@ use crate::{
     eval::{
         self, Counts, Experiment, Lab, Operation, Promotion, Release, Releases,
         calibration::{Agreement, Reviews},
+        online::Alarm,
     },
     web::{
         chart::Interval,
@@ -105,10 +106,19 @@ impl Page for ReleasesPage {
         viewer.must_operate()?;
         let (releases, overview) = (Releases::load(&site.store).await?, Releases::overview(&site.store, None).await?);
         let judge = Reviews::latest(&site.store, CALIBRATED_PULL_REQUESTS).await?.calibration(None).await?;
+        let name_of = |version: &String| {
+            overview
+                .log
+                .iter()
+                .rfind(|release| release.version == *version)
+                .map_or(version, |release| &release.agent.name)
+                .clone()
+        };
         let alarms = overview.alarms.iter().rev().map(|alarm| ListedAlarm {
             is_in_use: overview.stable.iter().chain(&overview.canary).any(|version| *version == alarm.version),
             version: alarm.version.clone(),
-            text: alarm.to_string(),
+            text: Alarm { version: name_of(&alarm.version), against: name_of(&alarm.against), ..alarm.clone() }
+                .to_string(),
             at: Moment(alarm.at),
         });
         let yardsticks = [("blind ratings", judge.ratings), ("merges", judge.merges), ("thumbs", judge.thumbs)];

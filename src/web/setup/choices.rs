@@ -1,5 +1,6 @@
 //! The set-up page's two forms, read as people fill them in. Pure.
 
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use url::{Host, Url};
 
@@ -34,7 +35,7 @@ impl AppChoice {
     }
 
     /// Or what is wrong. `origin` is where the browser reaches the server.
-    pub fn registration(&self, origin: &str) -> Result<Registration, String> {
+    pub fn registration(&self, origin: &str, usual_api: &Url) -> Result<Registration, String> {
         let organization =
             self.organization.trim().trim_end_matches('/').rsplit(['/', '@']).next().filter(|name| !name.is_empty());
         if organization.is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))) {
@@ -49,8 +50,8 @@ impl AppChoice {
         if public_url.as_ref().is_some_and(|url| !matches!(url.path().trim_end_matches('/'), "" | "/webhook")) {
             return Err("The public address can have no path: agent-fix needs a host name or a port of its own.".into());
         }
-        let github = address(&self.github, "GitHub's address")?;
-        let api = github.map_or_else(|| Ok(Settings::default().github_url), |web| api_root(&web));
+        let github = address(&self.github, "GitHub's address")?.filter(|_| self.github != web_root(usual_api));
+        let api = github.map_or_else(|| Ok(usual_api.clone()), |web| api_root(&web));
         Ok(Registration {
             api: api.map_err(|error| format!("GitHub's address cannot be read: {error}."))?,
             organization: organization.map(String::from),
@@ -82,14 +83,28 @@ fn is_local(url: &Url) -> bool {
 }
 
 impl ModelChoice {
-    /// The key is for the agent that the settings name. Failing that, it says itself whose it is.
-    pub fn apply(self, saved: &mut Saved, settings: &Settings) {
-        let key = Some(self.key.trim().to_owned()).filter(|key| !key.is_empty());
-        let is_anthropics = match settings.load_agent() {
-            Ok(agent) => agent.model.api == Api::Anthropic,
-            Err(_) => key.as_ref().is_some_and(|key| key.starts_with("sk-ant-")),
+    /// Puts the key where the agent in the settings would read it. Failing that, the key says itself whose it is, and
+    /// one that does not is sent to nobody.
+    pub fn apply(self, saved: &mut Saved, settings: &Settings) -> Result<()> {
+        (saved.anthropic_api_key, saved.openai_api_key) = (None, None);
+        let key = self.key.trim();
+        if key.is_empty() {
+            return Ok(());
+        }
+        let api = match settings.load_agent() {
+            Ok(agent) => agent.model.api,
+            Err(_) if key.starts_with("sk-ant-") => Api::Anthropic,
+            Err(_) if key.starts_with("sk-") && !key.starts_with("sk-or-") => Api::OpenaiResponses,
+            Err(_) => bail!("that is neither Anthropic's key nor OpenAI's, which both begin with `sk-`"),
         };
-        (saved.anthropic_api_key, saved.openai_api_key) = if is_anthropics { (key, None) } else { (None, key) };
+        let variable = api.key_variable();
+        ensure!(
+            settings.model_key(api).is_none(),
+            "the server has {variable} already; leave this blank, or start it without"
+        );
+        *if api == Api::Anthropic { &mut saved.anthropic_api_key } else { &mut saved.openai_api_key } =
+            Some(key.into());
+        Ok(())
     }
 }
 
@@ -99,7 +114,7 @@ mod tests {
 
     fn read(organization: &str, public_url: &str, github: &str) -> Result<Registration, String> {
         let [organization, public_url, github] = [organization, public_url, github].map(String::from);
-        AppChoice { organization, public_url, github }.registration("http://127.0.0.1:3000")
+        AppChoice { organization, public_url, github }.registration("http://127.0.0.1:3000", &Settings::default().github_url)
     }
 
     #[test]

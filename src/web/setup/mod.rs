@@ -28,7 +28,7 @@ use super::{
     site::{Answer, Mode, Refusal, Site},
 };
 use crate::{
-    base::{Trouble, digest, random_secret, sentence},
+    base::{digest, random_secret},
     bot::orders,
     config::{Saved, Settings},
     environment::Host,
@@ -181,7 +181,7 @@ async fn choose_app(
     Form(choice): Form<AppChoice>,
 ) -> Answer<Response> {
     let origin = access::header(&headers, "origin").ok_or_else(|| Refusal::bad("Set-up needs a browser."))?;
-    let registration = match choice.registration(origin) {
+    let registration = match choice.registration(origin, &set_up.site.settings.github_url) {
         _ if set_up.saved()?.is_some() => return Err(Refusal::conflict("The App has been created already.")),
         Ok(registration) => registration,
         Err(problem) => return page(Step::App(choice), Some(problem)),
@@ -227,11 +227,15 @@ async fn take_app(State(set_up): State<Arc<SetUp>>, Query(Return { code, state }
 /// Only a key that works is kept.
 async fn take_model(State(set_up): State<Arc<SetUp>>, Form(choice): Form<ModelChoice>) -> Answer<Response> {
     let (mut saved, mut settings) = (set_up.must_be_saved()?, set_up.site.settings.clone());
-    choice.apply(&mut saved, &settings);
-    saved.clone().fill(&mut settings);
-    let tested = async { Model::new(&settings.load_agent()?.model, &settings)?.probe().await };
+    let tested = async {
+        choice.apply(&mut saved, &settings)?;
+        saved.clone().fill(&mut settings);
+        Model::new(&settings.load_agent()?.model, &settings)?.probe().await
+    };
     if let Err(error) = tested.await {
-        let cause = error.downcast_ref().map_or_else(|| sentence(&error), Trouble::to_string);
+        // The cure for a key that was typed here is not to set a variable.
+        let (error, was_typed) = (error.to_string(), saved.anthropic_api_key.or(saved.openai_api_key).is_some());
+        let cause = error.split_once("; set ").filter(|_| was_typed).map_or(&error[..], |(cause, _)| cause);
         return page(set_up.step().await?, Some(format!("The test failed: {cause}.")));
     }
     Saved { is_model_tested: true, ..saved }.save(&settings.data)?;
