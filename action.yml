@@ -4,10 +4,8 @@ description: Turns a labeled issue into a pull request that comes with its proof
 inputs:
   app-id:
     description: The GitHub App's id. A push with GITHUB_TOKEN would start no CI.
-    required: true
   private-key:
     description: The App's private key, as the text of its .pem file.
-    required: true
   anthropic-api-key:
     description: The model's key. Give this one or the next.
   openai-api-key:
@@ -34,12 +32,12 @@ runs:
       shell: bash
       run: |
         cd "$GITHUB_ACTION_PATH"
-        digest=$(find Cargo.toml Cargo.lock app.yml migrations src starter templates -type f -print0 |
+        digest=$(find . -path ./.git -prune -o -path ./target -prune -o -type f -print0 |
           LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum | cut -c1-32)
         echo "key=agent-fix-$(uname -m)-$(getconf GNU_LIBC_VERSION | tr ' ' -)-$digest" >>"$GITHUB_OUTPUT"
 
     - id: cache
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@v5
       with:
         key: ${{ steps.source.outputs.key }}
         path: ${{ runner.temp }}/agent-fix-build
@@ -53,13 +51,15 @@ runs:
         rustup toolchain install "$rust" --profile minimal --no-self-update
         cargo "+$rust" install --locked --path . --root "$RUNNER_TEMP/agent-fix-build"
 
-    - if: steps.cache.outputs.cache-hit != 'true'
-      uses: actions/cache/save@v4
+    # Runs that outsiders can start may only read the cache. Any other event builds, fills it, and does no more.
+    - if: steps.cache.outputs.cache-hit != 'true' && !github.event.issue
+      uses: actions/cache/save@v5
       with:
         key: ${{ steps.source.outputs.key }}
         path: ${{ runner.temp }}/agent-fix-build
 
     - name: Install the program and its sandbox
+      if: github.event.issue
       shell: bash
       run: |
         sudo install "$RUNNER_TEMP/agent-fix-build/bin/agent-fix" /usr/local/bin/
@@ -73,6 +73,7 @@ runs:
 
     - name: Act on the event
       id: fix
+      if: github.event.issue
       shell: bash
       env:
         AGENT_FIX_APP_ID: ${{ inputs.app-id }}
@@ -99,7 +100,6 @@ runs:
         resume=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
         echo "::stop-commands::$resume"
         status=0
-        agent-fix action --json 2>&1 >result.json || status=$?
+        agent-fix action 2>&1 || status=$?
         echo "::$resume::"
-        jq -r '"stage=\(.stage // "")", "pull-request=\(.pull_request // "")"' result.json >>"$GITHUB_OUTPUT"
         exit "$status"

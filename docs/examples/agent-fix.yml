@@ -1,17 +1,27 @@
-# Copy this to .github/workflows/, and correct the `uses` line.
+# Copy this to .github/workflows/, and correct the two `uses` lines.
 name: agent-fix
 
-# Both run the workflow as it is on the default branch.
+# All of these run the workflow as it is on the default branch.
 on:
   issues:
     types: [labeled]
   issue_comment:
     types: [created]
+  workflow_dispatch:
+  schedule:
+    - cron: "17 4 * * 1,4"
 
 # All is done as the App.
 permissions: {}
 
 jobs:
+  # Keeps a build in the cache, which the other job may read and not write.
+  build:
+    if: ${{ !github.event.issue }}
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: OWNER/agent-fix@COMMIT
+
   fix:
     # This only saves runner time. agent-fix itself checks who may ask for what.
     if: >-

@@ -68,6 +68,7 @@ impl Bot {
         }
         let done = match (active, &command) {
             (_, Some(Command::Reply(reply))) => return answer(reply.clone()),
+            (_, Some(Command::Mine)) if !self.store.is_a_servers().await? => return answer(Reply::NeedsServer),
             (_, Some(Command::Mine)) => {
                 Done::then(Job::Mine { repository: repository.clone(), on: number, to: id, wanted: 0 }.now())
             }

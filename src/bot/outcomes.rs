@@ -52,6 +52,9 @@ impl Bot {
     }
 
     pub(super) async fn follow(&self, id: i64) -> Result<Done> {
+        if !self.store.is_a_servers().await? {
+            return Ok(Done::default());
+        }
         let fix: Fix = self.store.fix(id).await?;
         let (change, _) = self.store.change_of_fix(id).await?.context("the Fix has no change")?;
         let aftermath = self.app.repository(&fix.repository).aftermath(fix.issue.number, fix.pull()).await?;

@@ -1,6 +1,6 @@
 //! The GitHub Action's entry point.
 
-use std::{fmt, num::NonZeroU32, path::PathBuf};
+use std::{fmt, fs::File, io::Write, num::NonZeroU32, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -26,6 +26,9 @@ pub struct Action {
     /// The event, as JSON
     #[arg(long, value_name = "FILE", env = "GITHUB_EVENT_PATH")]
     event: PathBuf,
+    /// Append the step's outputs to this file
+    #[arg(long, value_name = "FILE", env = "GITHUB_OUTPUT")]
+    outputs: Option<PathBuf>,
 }
 
 /// All empty when the event concerned no Fix.
@@ -49,6 +52,13 @@ impl Action {
         let is_fruitless =
             |fix: &Fix| fix.stage == Stage::Ended && !fix.halt.as_ref().is_some_and(Halt::is_cancellation);
         let report = fix.as_ref().map(Report::of).unwrap_or_default();
+        if let Some(file) = &self.outputs {
+            let (stage, url) = (report.stage.map(Stage::name).unwrap_or_default(), report.pull_request.as_deref());
+            let append = File::options().create(true).append(true).open(file);
+            append
+                .and_then(|mut out| writeln!(out, "stage={stage}\npull-request={}", url.unwrap_or_default()))
+                .with_context(|| format!("cannot write to {}", file.display()))?;
+        }
         output.show(&report, &report, Status::good_if(!fix.as_ref().is_some_and(is_fruitless)))
     }
 }

@@ -33,8 +33,8 @@ impl Repository<'_> {
     pub async fn updates(&self, since: Timestamp, tags: &mut Tags) -> Result<Option<Vec<Update>>> {
         let first = format!("{TOPICS}&per_page={TOPICS_A_PAGE}");
         let Some(reply) = self.unless_unchanged(&first, tags).await? else { return Ok(None) };
-        // If a later page fails, all must be asked for again.
-        let (mut updates, tag): (Vec<Update>, _) = (reply.json()?, tags.0.remove_entry(&first));
+        // If any page fails, all must be asked for again.
+        let (tag, mut updates): (_, Vec<Update>) = (tags.0.remove_entry(&first), reply.json()?);
         for page in 2..=MAX_PAGES {
             if updates.len() < (page - 1) * TOPICS_A_PAGE || updates.last().is_some_and(|last| last.updated_at < since)
             {

@@ -5,6 +5,12 @@ use anyhow::Result;
 use super::{Store, now};
 
 impl Store {
+    /// False for one that no server has opened, in which nothing is worth keeping for later.
+    pub async fn is_a_servers(&self) -> Result<bool> {
+        Ok(self.has_webhooks().await?
+            || sqlx::query("SELECT 1 FROM poller").fetch_optional(&self.reader).await?.is_some())
+    }
+
     /// Whether any job is running, due, or waiting for another try.
     pub async fn has_unfinished_jobs(&self) -> Result<bool> {
         let first = sqlx::query_scalar(

@@ -124,6 +124,8 @@ pub enum Reply {
     /// The issue was edited after a Fix was asked for, and its text at that time is not known.
     Edited,
     NothingHeld,
+    /// What was asked for would be lost when the workflow ends.
+    NeedsServer,
     /// With how many golden tasks the repository's history gave, and their dataset.
     Mined {
         tasks: usize,

@@ -40,10 +40,12 @@ impl Bot {
         let (spent, label) = (self.store.spent(&self.caps(fix)[0]).await?, &self.settings().label);
         let is_known =
             |(_, place): &(String, Location)| matches!(place, Location::GitHub(known) if known.id == fix.repository.id);
-        let offers_mining = fix.stage == Stage::Open
+        let has_server = self.store.is_a_servers().await?;
+        let offers_mining = has_server
+            && fix.stage == Stage::Open
             && self.store.is_first_fix(fix.repository.id, fix.issue.number).await?
             && !self.dataset()?.repositories().await?.iter().any(is_known);
-        texts::render(Status { fix, shortfall, awaits_budget, offers_mining, spent, label })
+        texts::render(Status { fix, shortfall, awaits_budget, has_server, offers_mining, spent, label })
     }
 
     /// An attempt that came to nothing, with the tests that it wrote if they fail.

@@ -54,6 +54,8 @@ pub struct Status<'a> {
     pub fix: &'a Fix,
     pub shortfall: Option<Shortfall>,
     pub awaits_budget: Option<&'a str>,
+    /// In a workflow, nothing watches between runs.
+    pub has_server: bool,
     /// Whether the repository is new to the bot, and has no golden tasks.
     pub offers_mining: bool,
     pub spent: Usd,

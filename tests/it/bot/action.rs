@@ -1,19 +1,46 @@
 //! `agent-fix action`, as a workflow runs it: once for each event, with nothing kept on the runner.
 
-use agent_fix::demo::sample::NAME;
+use std::ffi::OsString;
+
+use agent_fix::demo::{github::APP_ID, sample::NAME};
 use serde_json::{Value, json};
+use tokio::process::Command;
 
-use crate::support::{Ran, honest_work, say, scratch, server::Stage};
+use crate::support::{PROGRAM, Ran, SYSTEM_PATH, honest_work, say, scratch, server::Stage};
 
-/// On what a person did last.
-async fn run(stage: &Stage) -> Ran {
+/// What a runner tells a step of the last thing that a person did.
+fn event(stage: &Stage) -> [(&'static str, OsString); 3] {
     let webhooks = stage.github.world().webhooks.clone();
     let mut event = webhooks.into_iter().rfind(|sent| sent.payload["sender"]["type"] == "User").unwrap();
     event.payload.as_object_mut().unwrap().remove("installation");
     stage.write("event.json", &event.payload.to_string());
+    let [payload, outputs] = ["event.json", "outputs"].map(|name| stage.path(name).into());
+    [("GITHUB_EVENT_NAME", event.event.into()), ("GITHUB_EVENT_PATH", payload), ("GITHUB_OUTPUT", outputs)]
+}
+
+async fn run(stage: &Stage) -> Ran {
     let (mut command, runner) = (stage.command("action --json"), scratch());
-    command.env("GITHUB_EVENT_NAME", &event.event).env("GITHUB_EVENT_PATH", "event.json");
-    Ran::of(command.env("AGENT_FIX_DATA", runner.path()).env_remove("AGENT_FIX_WEBHOOK_SECRET")).await
+    Ran::of(command.envs(event(stage)).env("AGENT_FIX_DATA", runner.path()).env_remove("AGENT_FIX_WEBHOOK_SECRET"))
+        .await
+}
+
+fn scripts() -> Vec<String> {
+    let action: Value = serde_yaml_ng::from_str(include_str!("../../../action.yml")).unwrap();
+    action["runs"]["steps"].as_array().unwrap().iter().filter_map(|step| Some(step["run"].as_str()?.into())).collect()
+}
+
+/// The script in `action.yml` itself.
+async fn last_step(stage: &Stage) -> Ran {
+    let (mut bash, runner) = (Command::new("bash"), scratch());
+    bash.args(["-eo", "pipefail", "-c", &scripts().pop().unwrap()]).env_clear().kill_on_drop(true).envs([
+        ("PATH", &format!("{}:{SYSTEM_PATH}", PROGRAM.trim_end_matches("/agent-fix"))[..]),
+        ("GITHUB_API_URL", stage.github.url()),
+        ("AGENT_FIX_APP_ID", &APP_ID.to_string()),
+        ("PRIVATE_KEY", stage.github.private_key()),
+        ("SETTINGS", "ci_settle_seconds = 0"),
+        ("AGENT", &stage.model.agent_file("anthropic")),
+    ]);
+    Ran::of(bash.envs(event(stage)).env("RUNNER_TEMP", runner.path())).await
 }
 
 async fn after(stage: &Stage, number: i64, by: &str, words: &str) -> Value {
@@ -36,9 +63,11 @@ async fn held() -> (Stage, String) {
 async fn a_label_becomes_a_reviewed_pull_request_and_a_later_run_revises_it() {
     let stage = Stage::prepare(honest_work(), "main", &[]).await;
     stage.label().await;
-    let (ran, pull) = (run(&stage).await, stage.pulls().pop().unwrap());
-    let url = format!("{}/{NAME}/pull/2", stage.github.url());
-    assert_eq!((ran.code, ran.json()), (0, json!({ "stage": "open", "pull_request": url, "verdict": "verified" })));
+    let (ran, pull) = (last_step(&stage).await, stage.pulls().pop().unwrap());
+    assert!(ran.code == 0 && ran.stdout.starts_with("::stop-commands::"), "{}", ran.stdout);
+    let outputs = std::fs::read_to_string(stage.path("outputs")).unwrap();
+    assert_eq!(outputs, format!("stage=open\npull-request={}/{NAME}/pull/2\n", stage.github.url()));
+    assert!(!stage.comments()[0].contains("/agent-fix mine"));
     assert!(!pull.draft && pull.reviews.len() == 1 && stage.comments()[0].contains("- CI: ✅ passed"));
 
     stage.on("Add a note", "echo note > NOTES", "Done.");
@@ -83,6 +112,8 @@ async fn the_exit_status_tells_nothing_to_do_from_no_fix_and_from_bad_input() {
         let ran = run(&stage).await;
         assert_eq!((ran.code, &ran.json()["stage"], stage.requests().len()), (0, &json!(null), 0));
     }
+    after(&stage, 1, "maintainer", "/agent-fix mine").await;
+    assert!(stage.comments()[1].contains("needs an agent-fix server"));
     stage.label().await;
     let ran = run(&stage).await;
     assert_eq!((ran.code, &ran.json()["stage"]), (1, &json!("ended")));
@@ -95,8 +126,5 @@ async fn the_exit_status_tells_nothing_to_do_from_no_fix_and_from_bad_input() {
 
 #[test]
 fn no_expression_is_written_into_a_script() {
-    let action: Value = serde_yaml_ng::from_str(include_str!("../../../action.yml")).unwrap();
-    let scripts: Vec<_> =
-        action["runs"]["steps"].as_array().unwrap().iter().filter_map(|step| step["run"].as_str()).collect();
-    assert!(!scripts.is_empty() && scripts.iter().all(|script| !script.contains("${{")));
+    assert!(scripts().iter().all(|script| !script.contains("${{")));
 }

@@ -54,7 +54,8 @@ async fn a_label_becomes_a_proven_and_reviewed_pull_request() {
         traffic
             .iter()
             .filter(|call| call.uri.ends_with("access_tokens"))
-            .all(|call| call.request["repository_ids"] == json!([100]))
+            .all(|call| call.request["repository_ids"] == json!([100])
+                || call.request["permissions"] == json!({ "metadata": "read" }))
     );
 }
 

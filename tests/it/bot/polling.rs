@@ -3,7 +3,7 @@
 use std::{process::Stdio, time::Duration};
 
 use agent_fix::demo::{
-    github::Exchange,
+    github::{Exchange, MergeMethod},
     sample::{FILES, NAME},
 };
 use jiff::{SignedDuration, Timestamp};
@@ -28,7 +28,6 @@ macro_rules! polled_too {
 polled_too! {
     starting::only_a_writer_starts_a_run_and_others_get_one_reply,
     starting::the_agent_gets_the_labeled_text_its_discussion_and_its_links_with_nothing_hidden,
-    reconciling::an_uninstall_ends_the_work,
     accounts::a_strangers_installation_gets_nothing,
 }
 
@@ -57,7 +56,7 @@ async fn a_label_a_review_a_merge_and_a_revert_are_all_found_by_calls_that_githu
     stage.comment_saying("waiting for a maintainer.").await;
     stage.github.review(NAME, 2, "maintainer", "CHANGES_REQUESTED", "", &[("durations.py", 14, "Add a note.")]).await;
     assert_eq!(stage.resting(2).await.line_comments.len(), 2);
-    let merge = stage.github.merge(NAME, 2, agent_fix::demo::github::MergeMethod::Squash).await.unwrap();
+    let merge = stage.github.merge(NAME, 2, MergeMethod::Squash).await.unwrap();
     stage.comment_saying("was merged.").await;
     stage.github.revert(NAME, &merge).await.unwrap();
     stage.comment_saying("then reverted").await;

@@ -88,7 +88,7 @@ async fn a_fix_follows_its_repository_through_a_rename_and_a_transfer_on_enterpr
 }
 
 #[tokio::test]
-pub async fn an_uninstall_ends_the_work() {
+async fn an_uninstall_ends_the_work() {
     let stage = Stage::start(vec![bash("sleep 600")]).await;
     stage.label().await;
     eventually("the agent", async || stage.tasks().pop()).await;

@@ -134,7 +134,7 @@ async fn a_persons_pull_request_that_closes_the_issue_comes_first_and_a_mention_
 async fn repositories_take_turns() {
     let mut stage = Stage::prepare(vec![say("No idea.")], "main", &[]).await;
     stage.github.create_repository("example/other", "main", FILES).await.unwrap();
-    stage.on("first", "sleep 2", "No idea.");
+    stage.on("# first", "sleep 600", "No idea.");
     stage.env.push(("AGENT_FIX_ATTEMPTS_AT_ONCE", "1".into()));
     stage.serve().await;
     let issues = [(NAME, "first"), (NAME, "second"), (NAME, "third"), ("example/other", "other")];
@@ -143,6 +143,8 @@ async fn repositories_take_turns() {
         stage.github.label(repository, number, "agent-fix", "maintainer").await;
         stage.settled().await;
     }
+    eventually("the first attempt", async || stage.tasks().pop()).await;
+    stage.github.unlabel(NAME, 2, "agent-fix").await;
     let tasks = eventually("four attempts", async || Some(stage.tasks()).filter(|tasks| tasks.len() == 4)).await;
     let place = |title: &str| tasks.iter().position(|task| task.contains(&format!("# {title}"))).unwrap();
     assert!(place("other") < place("third") && place("second") < place("third"));
