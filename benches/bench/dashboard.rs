@@ -12,6 +12,7 @@ use crate::{
 };
 
 const FIXES: usize = 100_000;
+const TASK: &str = "sample__api-101";
 const STEPS: usize = 2000;
 const PAGES: [&str; 13] = [
     "/",
@@ -51,7 +52,7 @@ pub async fn run() {
     }
 }
 
-/// All the fixes lie within the overview's 26 weeks. Each step of the trace prints 4 kB.
+/// All the fixes lie within the overview's 26 weeks. Each step of the trace prints 4 kB. Every second Fix left a task.
 async fn fill(stage: &Stage) {
     let (store, mut settings) = (stage.store().await, Settings::default());
     (settings.data, settings.agent) = (stage.path("data"), Some(stage.path("agent.toml")));
@@ -64,6 +65,15 @@ async fn fill(stage: &Stage) {
     let mut transaction = store.begin().await.unwrap();
     for (position, entry) in (trace.len()..).zip(step.iter().cycle().take(2 * STEPS)) {
         transaction.append_trace(&attempt, position, entry).await.unwrap();
+    }
+    transaction.commit().await.unwrap();
+
+    let (entry, candidate) = (store.dataset_entry("sample", TASK).await, store.dataset_candidate("sample", TASK).await);
+    let [mut entry, candidate]: [serde_json::Value; 2] = [entry, candidate].map(|found| found.unwrap().unwrap());
+    let mut transaction = store.begin().await.unwrap();
+    for id in (0..FIXES / 2).map(|number| format!("more-{number}")) {
+        entry["id"] = id[..].into();
+        transaction.put_dataset_entry("sample", &id, &entry, &candidate).await.unwrap();
     }
     transaction.commit().await.unwrap();
 }

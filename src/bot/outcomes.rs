@@ -59,6 +59,11 @@ impl Bot {
         let (change, _) = self.store.change_of_fix(id).await?.context("the Fix has no change")?;
         let aftermath = self.app.repository(&fix.repository).aftermath(fix.issue.number, fix.pull()).await?;
         let mut new = self.reactions(&fix, &aftermath).await?;
+        // A rating on the dashboard outlasts the same person's earlier thumb.
+        let known = self.store.signals_of(change).await?;
+        new.retain(|new| {
+            new.actor.is_empty() || !known.iter().any(|known| known.actor == new.actor && known.at > new.at)
+        });
         let mut done = Done::default();
         let unplaced = fix.proposal.as_ref().filter(|proposal| proposal.merged_onto.is_none());
         if let Some((proposal, merge)) = unplaced.zip(aftermath.merge.as_ref()) {

@@ -56,6 +56,10 @@ impl Saved {
         write(&Self::file(data), &toml::to_string(self)?)
     }
 
+    pub fn discard(data: &Path) -> Result<()> {
+        Ok(fs::remove_file(Self::file(data))?)
+    }
+
     pub fn save_key(data: &Path, pem: &str) -> Result<()> {
         write(&data.join(KEY), pem)
     }

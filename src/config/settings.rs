@@ -121,7 +121,7 @@ impl Settings {
         let file = file.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()));
         let mut settings = file.map(Self::read).transpose()?.unwrap_or_default();
         settings.override_from_environment()?;
-        if let Some(saved) = Saved::load(&settings.data)? {
+        if let Some(saved) = Saved::load(&settings.data)?.filter(|saved| saved.is_complete) {
             saved.fill(&mut settings);
         }
         Ok(settings)

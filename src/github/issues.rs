@@ -29,6 +29,8 @@ pub struct Post {
 pub struct Topic {
     #[serde(flatten)]
     pub issue: Issue,
+    #[serde(default)]
+    pub state: String,
     pub body_html: Option<String>,
 }
 

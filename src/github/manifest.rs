@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use axum::http::Method;
 use octocrab::Octocrab;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -18,7 +18,7 @@ use super::{
 use crate::base::Trouble;
 
 /// What the person who sets agent-fix up has chosen.
-#[derive(Clone)]
+#[derive(Serialize, Deserialize)]
 pub struct Registration {
     pub api: Url,
     /// Without one, the App belongs to the person.
@@ -79,12 +79,24 @@ impl Registration {
         manifest
     }
 
+    fn client(&self) -> Result<Client> {
+        let octocrab = Octocrab::builder().base_uri(self.api.as_str().trim_end_matches('/'))?.build()?;
+        Ok(Client { octocrab, token: None, pace: Arc::default() })
+    }
+
+    /// The browser may reach a GitHub that the server cannot, and the App's secrets would then be lost.
+    pub async fn check_reach(&self) -> Result<()> {
+        match self.client()?.send(&Call::get("/meta")).await {
+            Err(error) if !error.is::<Refusal>() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// `code` is what GitHub sent the browser back with. It works once, within an hour.
     pub async fn complete(&self, code: &str) -> Result<Registered> {
-        let octocrab = Octocrab::builder().base_uri(self.api.as_str().trim_end_matches('/'))?.build()?;
         let path = format!("/app-manifests/{}/conversions", escape(code));
         let call = Call { method: Method::POST, ..Call::get(&path) };
-        let reply = Client { octocrab, token: None, pace: Arc::default() }.send(&call).await;
+        let reply = self.client()?.send(&call).await;
         ensure!(
             Refusal::of(&reply, &[404]).is_none(),
             Trouble::lasting("GitHub no longer knows this registration; create the App again")

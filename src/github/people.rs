@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::{
-    User,
+    App, User,
     api::{Call, Client, Refusal},
     repository::MAX_PAGES,
 };
@@ -94,8 +94,8 @@ impl SignIn {
         Ok((login, token))
     }
 
-    /// Nothing once the token has expired or been revoked.
-    pub async fn rights(&self, token: &SecretString) -> Result<Option<Rights>> {
+    /// On the accounts that are served. Nothing once the token has expired or been revoked.
+    pub async fn rights(&self, app: &App, token: &SecretString) -> Result<Option<Rights>> {
         #[derive(Deserialize)]
         struct Installation {
             id: i64,
@@ -112,7 +112,9 @@ impl SignIn {
         if Refusal::of(&installations, &[401]).is_some() {
             return Ok(None);
         }
-        for Installation { id } in installations? {
+        let served: Vec<_> =
+            app.installations().await?.into_iter().filter(|one| one.is_served).map(|one| one.id).collect();
+        for Installation { id } in installations?.into_iter().filter(|own: &Installation| served.contains(&own.id)) {
             let path = format!("/user/installations/{id}/repositories");
             for Repository { id, full_name: name, permissions } in list(&client, &path, "repositories").await? {
                 rights.insert(id, Right { name, can_write: permissions.get("push") == Some(&true) });

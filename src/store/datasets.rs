@@ -1,6 +1,6 @@
 //! Datasets, their entries, tasks and versions.
 
-pub(super) mod ledger;
+mod ledger;
 
 use anyhow::Result;
 use serde::{Serialize, de::DeserializeOwned};
@@ -19,6 +19,12 @@ pub(super) async fn select<'c, T: DeserializeOwned>(
     let query = keys.iter().fold(sqlx::query_scalar(sql), |query, key| query.bind(*key));
     let rows: Vec<String> = query.fetch_all(from).await?;
     rows.iter().map(|row| Ok(serde_json::from_str(row)?)).collect()
+}
+
+/// An entry as JSON, and those of its fields that have a column of their own.
+pub(super) fn with_fields<const N: usize>(entry: &impl Serialize, names: [&str; N]) -> Result<(String, [String; N])> {
+    let entry = serde_json::to_value(entry)?;
+    Ok((entry.to_string(), names.map(|name| entry[name].as_str().unwrap_or_default().replace('\0', ""))))
 }
 
 impl Store {
@@ -100,12 +106,11 @@ impl Transaction {
         candidate: &(impl Serialize + Sync),
     ) -> Result<()> {
         let put = sqlx::query(
-            "INSERT INTO dataset_entries (dataset, id, entry, candidate) VALUES ($1, $2, $3, $4)
-            ON CONFLICT (dataset, id) DO UPDATE SET entry = excluded.entry, candidate = excluded.candidate",
+            "INSERT INTO dataset_entries (dataset, id, entry, candidate) VALUES ($1, $2, '', $3)
+            ON CONFLICT (dataset, id) DO UPDATE SET candidate = excluded.candidate",
         );
-        let put = put.bind(dataset).bind(id).bind(serde_json::to_string(entry)?);
-        put.bind(serde_json::to_string(candidate)?).execute(&mut *self.sql).await?;
-        Ok(())
+        put.bind(dataset).bind(id).bind(serde_json::to_string(candidate)?).execute(&mut *self.sql).await?;
+        self.update_dataset_entry(dataset, id, entry).await
     }
 
     pub async fn update_dataset_entry(
@@ -114,8 +119,19 @@ impl Transaction {
         id: &str,
         entry: &(impl Serialize + Sync),
     ) -> Result<()> {
-        let update = sqlx::query("UPDATE dataset_entries SET entry = $1 WHERE dataset = $2 AND id = $3");
-        update.bind(serde_json::to_string(entry)?).bind(dataset).bind(id).execute(&mut *self.sql).await?;
+        let update = sqlx::query(
+            "UPDATE dataset_entries SET entry = $1, repository = $2, state = $3, since = $4 WHERE dataset = $5 AND id = $6",
+        );
+        let (entry, [repository, state, since]) = with_fields(entry, ["repository", "state", "since"])?;
+        update
+            .bind(entry)
+            .bind(repository)
+            .bind(state)
+            .bind(since)
+            .bind(dataset)
+            .bind(id)
+            .execute(&mut *self.sql)
+            .await?;
         Ok(())
     }
 

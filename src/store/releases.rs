@@ -40,7 +40,7 @@ impl Store {
         let update = sqlx::query(
             "UPDATE ledger SET entry = $1, outcome = $2 WHERE experiment = $3 AND task = $4 AND repeat_number = $5",
         );
-        let [entry, _, outcome] = super::datasets::ledger::columns(entry)?;
+        let (entry, [outcome]) = super::datasets::with_fields(entry, ["outcome"])?;
         let update = update.bind(entry).bind(outcome).bind(experiment).bind(task).bind(i64::from(repeat));
         Ok(update.execute(&self.writer).await.map(drop)?)
     }

@@ -67,10 +67,9 @@ type Side = std::ops::Range<usize>;
 impl HtmlSafe for Diff {}
 
 impl Diff {
-    pub fn new(patch: &[u8], proofs: &[HunkProof]) -> Self {
+    pub fn new(patch: &str, proofs: &[HunkProof]) -> Self {
         let (mut diff, [mut old, mut new]) = (Self::default(), [0..0, 0..0]);
-        let (patch, mut is_in_binary) = (String::from_utf8_lossy(patch), false);
-        let mut lines = patch.lines();
+        let (mut lines, mut is_in_binary) = (patch.lines(), false);
         for line in lines.by_ref().take(MOST_LINES) {
             let (is_in_hunk, place) = (!old.is_empty() || !new.is_empty(), new.start);
             let (kind, number, shown) = match line.split_at_checked(1) {
@@ -148,7 +147,7 @@ mod tests {
     use super::*;
 
     fn lines(patch: &str, proofs: &[HunkProof]) -> Vec<(Option<usize>, String, Option<Demand>)> {
-        let lines = Diff::new(patch.as_bytes(), proofs).files.into_iter().flat_map(|file| file.lines);
+        let lines = Diff::new(patch, proofs).files.into_iter().flat_map(|file| file.lines);
         lines.map(|line| (line.number, line.text, line.proof)).collect()
     }
 
@@ -173,8 +172,8 @@ mod tests {
 
     #[test]
     fn a_binary_or_very_long_patch_is_not_whole() {
-        assert!(Diff::new(b"diff --git a/a b/a\n", &[]).is_whole());
-        assert!(!Diff::new(b"diff --git a/a b/a\nGIT binary patch\nliteral 1\n", &[]).is_whole());
-        assert!(!Diff::new("x\n".repeat(MOST_LINES + 1).as_bytes(), &[]).is_whole());
+        assert!(Diff::new("diff --git a/a b/a\n", &[]).is_whole());
+        assert!(!Diff::new("diff --git a/a b/a\nGIT binary patch\nliteral 1\n", &[]).is_whole());
+        assert!(!Diff::new(&"x\n".repeat(MOST_LINES + 1), &[]).is_whole());
     }
 }

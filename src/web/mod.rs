@@ -61,7 +61,7 @@ impl Server {
         let probes = Router::new()
             .route("/healthz", get(async || "ok\n"))
             .route("/metrics", get(metrics).with_state(store.clone()));
-        if setup::is_needed(&settings)? {
+        if settings.app_id.is_none() {
             (settings, listener) =
                 setup::serve(Site::new(settings, store.clone(), Mode::SettingUp)?, listener, probes.clone()).await?;
         }

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use crate::{
     base::{Trouble, sentence},
     config::Settings,
-    github::{SignIn, web_root},
+    github::{App, SignIn, web_root},
     store::Store,
 };
 
@@ -28,6 +28,8 @@ pub struct Site {
     pub settings: Settings,
     pub store: Store,
     pub mode: Mode,
+    /// Absent during set-up.
+    pub app: Option<App>,
     pub sign_in: Option<SignIn>,
     /// Two experiments at once could both begin the same attempt.
     pub experimenting: Mutex<()>,
@@ -35,7 +37,11 @@ pub struct Site {
 
 impl Site {
     pub fn new(settings: Settings, store: Store, mode: Mode) -> Result<Self> {
-        Ok(Self { sign_in: SignIn::new(&settings)?, settings, store, mode, experimenting: Mutex::default() })
+        let app = (mode != Mode::SettingUp)
+            .then(|| App::new(&settings))
+            .transpose()?
+            .map(|app| app.remembering(store.clone()));
+        Ok(Self { app, sign_in: SignIn::new(&settings)?, settings, store, mode, experimenting: Mutex::default() })
     }
 
     /// The address of a path of this server, where the settings know it.

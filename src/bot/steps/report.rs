@@ -88,6 +88,7 @@ impl Bot {
         let diff = repo.every_line_between(&since, &patch.commit, &[]).await?;
         let title = recalled.subject(&recalled.description.summary);
         let comments = Approval { fix, candidate, outcome: &recalled.outcome, title: &title }.comments(&diff)?;
+        self.store.keep_held_diff(&candidate.attempt, &crate::base::text::with_invisible_shown(&diff)).await?;
         for (number, text) in comments.iter().enumerate() {
             let key = format!("approval {} {} {number}", candidate.attempt, fix.rounds.len());
             self.app

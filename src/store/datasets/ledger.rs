@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::select;
+use super::{select, with_fields};
 use crate::store::{Store, Transaction, now};
 
 impl Store {
@@ -50,16 +50,9 @@ impl Transaction {
         let insert = sqlx::query(
             "INSERT INTO ledger (experiment, task, repeat_number, entry, repository, outcome) VALUES ($1, $2, $3, $4, $5, $6)",
         );
-        let [entry, repository, outcome] = columns(entry)?;
+        let (entry, [repository, outcome]) = with_fields(entry, ["repository", "outcome"])?;
         let insert = insert.bind(experiment).bind(task).bind(i64::from(repeat));
         insert.bind(entry).bind(repository).bind(outcome).execute(&mut *self.sql).await?;
         Ok(())
     }
-}
-
-/// A row of a ledger as JSON, and the two fields of it that it is counted by.
-pub(in crate::store) fn columns(entry: &impl Serialize) -> Result<[String; 3]> {
-    let entry = serde_json::to_value(entry)?;
-    let field = |name: &str| entry[name].as_str().unwrap_or_default().replace('\0', "");
-    Ok([entry.to_string(), field("repository"), field("outcome")])
 }

@@ -13,7 +13,7 @@ use axum::{
 use jiff::SignedDuration;
 use serde::Deserialize;
 
-use super::{Viewer, is_token, must_be_from_here, session, token};
+use super::{Viewer, header, is_token, must_be_from_here, session, token};
 use crate::{
     base::{digest, random_secret},
     web::{
@@ -80,6 +80,13 @@ async fn show(State(site): State<Arc<Site>>, Query(Fields { next, .. }): Query<F
 async fn with_token(State(site): State<Arc<Site>>, headers: HeaderMap, Form(fields): Form<Fields>) -> Answer<Response> {
     must_be_from_here(&site, &headers)?;
     let token = fields.token.trim();
+    // A browser keeps the cookie only over TLS, or from its own machine.
+    let origin = header(&headers, "origin").and_then(|origin| origin.strip_prefix("http://"));
+    if session::is_secure(&site)
+        && origin.is_some_and(|host| !["localhost", "127.", "[::1]"].iter().any(|own| host.starts_with(own)))
+    {
+        return page(&site, &fields.next, Some(&format!("Sign in at {}.", site.public_url("").unwrap_or_default())));
+    }
     if !is_token(&site.settings, token) {
         return page(&site, &fields.next, Some("That is not this server's token."));
     }
@@ -99,8 +106,8 @@ async fn return_from_github(
     headers: HeaderMap,
     Query(Fields { code, state, .. }): Query<Fields>,
 ) -> Answer<Response> {
-    let sign_in = site.sign_in.as_ref().ok_or_else(Refusal::not_found)?;
-    let errand = session::cookie(&site, &headers, ERRAND).unwrap_or_default();
+    let (sign_in, app) = site.sign_in.as_ref().zip(site.app.as_ref()).ok_or_else(Refusal::not_found)?;
+    let errand = session::cookie(&headers, ERRAND).unwrap_or_default();
     let Some((verifier, next)) = errand.split_once('.').filter(|(verifier, _)| digest([verifier]) == state) else {
         return page(&site, "/", Some("That sign-in did not begin in this browser, or took too long. Try again."));
     };
@@ -109,7 +116,7 @@ async fn return_from_github(
         return page(&site, &next, Some("The sign-in was cancelled on GitHub."));
     }
     let (login, token) = sign_in.redeem(&code, verifier).await?;
-    let rights = sign_in.rights(&token).await?.unwrap_or_default();
+    let rights = sign_in.rights(app, &token).await?.unwrap_or_default();
     if rights.is_empty() && !Viewer::person(login.clone(), rights.clone(), &site.settings).is_operator {
         return page(&site, &next, Some(&format!("{login} has no access to any repository that this App works on.")));
     }

@@ -18,6 +18,7 @@ use crate::{
     web::site::{Answer, Site},
 };
 
+const INVITATION: &str = "invitation";
 const COOKIE: &str = "agent-fix-session";
 /// As long as GitHub's own token lives.
 const LIFE: SignedDuration = SignedDuration::from_hours(8);
@@ -40,15 +41,21 @@ enum Session {
     },
 }
 
-/// The secret of a link that signs one browser in as the operator, once.
+/// The secret of a link that signs one browser in as the operator, once. Any earlier link stops working.
 pub async fn invite(store: &Store) -> Result<String> {
     let key = random_secret();
-    store.open_session(&digest(["invitation", &key]), &(), Timestamp::now() + INVITATION_LIFE).await.map(|()| key)
+    revoke_invitation(store).await?;
+    store.open_session(INVITATION, &digest([&key]), Timestamp::now() + INVITATION_LIFE).await.map(|()| key)
+}
+
+/// Returns whether there was one.
+pub async fn revoke_invitation(store: &Store) -> Result<bool> {
+    store.end_session(INVITATION).await
 }
 
 /// Returns whether the invitation still stood.
 pub async fn use_up(store: &Store, key: &str) -> Result<bool> {
-    store.end_session(&digest(["invitation", key])).await
+    Ok(store.session(INVITATION).await? == Some(digest([key])) && revoke_invitation(store).await?)
 }
 
 pub async fn open_for_operator(site: &Site, token: Option<&str>) -> Result<SetCookie> {
@@ -71,12 +78,12 @@ async fn open(site: &Site, session: impl FnOnce(&str) -> Result<Session>) -> Res
 }
 
 pub async fn end(site: &Site, headers: &HeaderMap) -> Result<SetCookie> {
-    site.store.end_session(&id(&cookie(site, headers, COOKIE).unwrap_or_default())).await?;
+    site.store.end_session(&id(&cookie(headers, COOKIE).unwrap_or_default())).await?;
     Ok(set_cookie(site, COOKIE, "", SignedDuration::ZERO))
 }
 
 pub(super) async fn viewer(site: &Site, headers: &HeaderMap, acts: bool) -> Answer<Option<Viewer>> {
-    let Some(secret) = cookie(site, headers, COOKIE) else { return Ok(None) };
+    let Some(secret) = cookie(headers, COOKIE) else { return Ok(None) };
     let Some(mut session) = site.store.session(&id(&secret)).await? else { return Ok(None) };
     if acts {
         must_be_from_here(site, headers)?;
@@ -84,8 +91,8 @@ pub(super) async fn viewer(site: &Site, headers: &HeaderMap, acts: bool) -> Answ
     if let Session::Person { rights, checked_at, sealed_token, .. } = &mut session
         && (acts || Timestamp::now().duration_since(*checked_at) > RIGHTS_LIFE)
     {
-        let Some(sign_in) = &site.sign_in else { return Ok(None) };
-        let Some(current) = sign_in.rights(&unseal(&secret, sealed_token)?).await? else {
+        let (Some(sign_in), Some(app)) = (&site.sign_in, &site.app) else { return Ok(None) };
+        let Some(current) = sign_in.rights(app, &unseal(&secret, sealed_token)?).await? else {
             return Ok(site.store.end_session(&id(&secret)).await.map(|_| None)?);
         };
         (*rights, *checked_at) = (current, Timestamp::now());
@@ -117,23 +124,18 @@ fn only_nonce() -> Nonce {
     Nonce::assume_unique_for_key([0; 12])
 }
 
-fn is_secure(site: &Site) -> bool {
+pub(super) fn is_secure(site: &Site) -> bool {
     site.settings.public_url.as_ref().is_some_and(|url| url.scheme() == "https")
 }
 
-/// The prefix keeps a neighbouring subdomain from setting it.
-fn cookie_name(site: &Site, name: &str) -> String {
-    format!("{}{name}", if is_secure(site) { "__Host-" } else { "" })
-}
-
 pub(super) fn set_cookie(site: &Site, name: &str, value: &str, life: SignedDuration) -> SetCookie {
-    let cookie = Cookie::build((cookie_name(site, name), value)).path("/").http_only(true).secure(is_secure(site));
+    let cookie = Cookie::build((name, value)).path("/").http_only(true).secure(is_secure(site));
     let cookie = cookie.same_site(SameSite::Lax).max_age(cookie::time::Duration::seconds(life.as_secs()));
     [("set-cookie", cookie.to_string())]
 }
 
-pub(super) fn cookie(site: &Site, headers: &HeaderMap, name: &str) -> Option<String> {
-    let (name, lines) = (cookie_name(site, name), headers.get_all("cookie").into_iter());
+pub(super) fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
+    let lines = headers.get_all("cookie").into_iter();
     let mut cookies = lines.flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_bytes()))).flatten();
     cookies.find(|cookie| cookie.name() == name).map(|cookie| cookie.value().into())
 }

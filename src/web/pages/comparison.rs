@@ -133,9 +133,9 @@ impl Page for ComparisonPage {
         if let [old, new] = &ledgers[..] {
             let gates: Vec<Gated> = visit.site.store.gates(sides[1].version.as_deref().unwrap_or_default()).await?;
             let names = [old, new].map(|side| &side.experiment.name[..]);
-            let gate = gates
-                .into_iter()
-                .rfind(|gate| is_whole && gate.experiments == names && gate.at >= new.experiment.started_at);
+            let is_as_now = |then: &Comparison| [then.baseline, then.candidate] == [sides[0].counts, sides[1].counts];
+            let gate =
+                gates.into_iter().rfind(|gate| is_whole && gate.experiments == names && is_as_now(&gate.comparison));
             let anew = || Comparison::of(&old.rows, &new.rows, &Policy::default(), None);
             is_gated = gate.is_some();
             comparison = Some(match gate {

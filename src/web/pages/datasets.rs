@@ -89,19 +89,19 @@ pub struct Refuse {
 }
 
 impl DatasetCounts {
-    fn new(name: String, entries: &[Entry]) -> Self {
-        let count = |state| StateCount { state, count: entries.iter().filter(|entry| entry.state == state).count() };
-        Self { name, states: STATES.map(count).into() }
+    /// Nothing when the viewer can read none of it.
+    async fn load(visit: &Visit, name: String, sources: &Sources<'_>) -> Result<Option<Self>> {
+        let counts = visit.site.store.dataset_counts(&name, sources.readable().as_deref()).await?;
+        let count = |state: State| {
+            let found = counts.iter().find(|(name, _)| *name == state.to_string());
+            StateCount { state, count: found.map_or(0, |(_, count)| *count as usize) }
+        };
+        Ok((!counts.is_empty()).then(|| Self { name, states: STATES.map(count).into() }))
     }
 
     fn link(&self, state: Option<State>) -> String {
         link(DatasetPage::PATH, [("name", self.name.clone()), ("state", or_blank(state))])
     }
-}
-
-async fn readable_entries(visit: &Visit, name: &str, sources: &Sources<'_>) -> Result<Vec<Entry>> {
-    let entries: Vec<Entry> = visit.site.store.dataset_entries(name).await?;
-    Ok(entries.into_iter().filter(|entry| sources.can_read(&entry.repository)).collect())
 }
 
 impl Page for Datasets {
@@ -112,8 +112,8 @@ impl Page for Datasets {
     async fn load(visit: &Visit, _: NoQuery) -> Answer<Self> {
         let mut datasets = vec![];
         for name in visit.site.store.dataset_names().await? {
-            let entries = readable_entries(visit, &name, &Sources::of(visit, &name).await?).await?;
-            datasets.extend((!entries.is_empty()).then(|| DatasetCounts::new(name, &entries)));
+            let sources = Sources::of(visit, &name).await?;
+            datasets.extend(DatasetCounts::load(visit, name, &sources).await?);
         }
         Ok(Self { datasets })
     }
@@ -129,26 +129,33 @@ impl Page for DatasetPage {
     type Query = Query;
 
     async fn load(visit: &Visit, Query { name, state, page }: Query) -> Answer<Self> {
-        let sources = Sources::of(visit, &name).await?;
-        let mut entries = readable_entries(visit, &name, &sources).await?;
-        if entries.is_empty() {
-            return Err(Refusal::not_found());
+        let (store, sources) = (&visit.site.store, Sources::of(visit, &name).await?);
+        let counts = DatasetCounts::load(visit, name, &sources).await?.ok_or_else(Refusal::not_found)?;
+        let dataset = Dataset::new(store, &visit.site.settings, &counts.name)?;
+        let shown = || counts.states.iter().filter(|tally| state.is_none_or(|state| tally.state == state));
+        let paging = Paging::new(shown().map(|tally| tally.count).sum(), page);
+
+        // State after state, each with the stretch of it that falls on this page.
+        let (mut entries, mut places) = (vec![], paging.places());
+        for StateCount { state, count } in shown() {
+            let (own, readable) = (places.start.min(*count)..places.end.min(*count), sources.readable());
+            let mut part: Vec<Entry> =
+                store.dataset_part(&dataset.name, readable.as_deref(), &state.to_string(), own).await?;
+            part.sort_by_key(|entry| std::cmp::Reverse(entry.since));
+            entries.extend(part);
+            places = places.start.saturating_sub(*count)..places.end.saturating_sub(*count);
         }
-        let (dataset, counts) =
-            (Dataset::new(&visit.site.store, &visit.site.settings, &name)?, DatasetCounts::new(name, &entries));
-        entries.retain(|entry| state.is_none_or(|state| entry.state == state));
-        entries.sort_by_key(|entry| (entry.state != State::Waiting, std::cmp::Reverse(entry.since)));
-        let (paging, mut tasks) = (Paging::cut(&mut entries, page), vec![]);
+        let mut tasks = vec![];
         for entry in entries {
             let may_write = sources.can_write(&entry.repository);
             tasks.push(ListedTask {
                 statement: text::clip(&dataset.draft(&entry.id).await?.statement, STATEMENT_BYTES).into(),
                 may_accept: may_write && entry.can_be_accepted(),
                 may_refuse: may_write && entry.state != State::Retired,
+                reason: discreet_reason(&entry, visit.viewer.is_operator),
                 id: entry.id,
                 repository: entry.repository,
                 state: entry.state,
-                reason: entry.reason,
                 since: Moment(entry.since),
                 provenance: entry.provenance,
                 split: entry.member.map(|member| member.split),
@@ -159,6 +166,15 @@ impl Page for DatasetPage {
 
     fn title(&self) -> String {
         self.dataset.name.clone()
+    }
+}
+
+/// What a reason quotes can be another repository's task, or a test that the holdout hides.
+fn discreet_reason(entry: &Entry, is_operator: bool) -> String {
+    let is_held_out = entry.member.as_ref().is_some_and(|member| member.split == Split::Holdout);
+    match entry.reason.split_once(['`', '(']) {
+        Some((start, _)) if is_held_out || !is_operator => format!("{start}…"),
+        _ => entry.reason.clone(),
     }
 }
 

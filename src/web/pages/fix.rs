@@ -53,7 +53,7 @@ pub struct FixPage {
     result: Option<AttemptResult>,
     review: Option<Review>,
     trace: Trace,
-    /// Present when the patch that is shown waits for approval.
+    /// Present when this attempt's patch waits for approval. The diff is then all that pushing it would change.
     held: Option<Held>,
     may_write: bool,
     /// Whether the viewer has rated it as good or bad.
@@ -89,6 +89,8 @@ struct Happening {
 #[derive(Serialize, JsonSchema)]
 struct Held {
     hash: String,
+    /// Whether the diff is against the pull request as it stands.
+    is_revision: bool,
     /// The people without write access whose text the agent read.
     outsiders: Vec<String>,
 }
@@ -116,7 +118,7 @@ impl AttemptResult {
             Stop::GaveUp(findings) => findings.cause.clone(),
             _ => Account::read(&explanation).explanation,
         };
-        let diff = Diff::new(&patch, &verdict.hunks);
+        let diff = Diff::new(&String::from_utf8_lossy(&patch), &verdict.hunks);
         Ok(Some(Self { agent, stop: stop.to_string(), account, steps, seconds, cost_usd, verdict, diff }))
     }
 }
@@ -141,7 +143,11 @@ impl Page for FixPage {
         let round = round.filter(|round| rounds.contains(round)).ok_or_else(Refusal::not_found)?;
         let attempt = fix.attempt(round - 1);
 
-        let result = AttemptResult::load(store, &attempt).await?;
+        let mut result = AttemptResult::load(store, &attempt).await?;
+        let held_diff = if held_round == Some(round) { store.held_diff(&attempt).await? } else { None };
+        if let Some((result, diff)) = result.as_mut().zip(held_diff.as_ref()) {
+            result.diff = Diff::new(diff, &result.verdict.hunks);
+        }
         let link = format!("/fixes/{id}?round={round}&from=");
         let trace = Trace::load(store, &attempt, from, result.is_none(), link).await?;
         let (change, settled) = store.change_of_fix(id).await?.unwrap_or_default();
@@ -166,8 +172,9 @@ impl Page for FixPage {
             result,
             review: patches.find(|patch| patch.attempt == attempt).and_then(|patch| patch.review.clone()),
             trace,
-            held: (held.filter(|_| held_round == Some(round))).map(|held| Held {
+            held: (held.filter(|_| held_diff.is_some())).map(|held| Held {
                 hash: held.hash.clone(),
+                is_revision: held.onto.is_some(),
                 outsiders: fix.reading.outsiders.iter().cloned().collect(),
             }),
             may_write: viewer.can_write(fix.repository.id),

@@ -42,7 +42,7 @@ pub fn routes() -> Routes {
 #[derive(Deserialize, JsonSchema)]
 pub struct NoQuery {}
 
-/// Where a page lies in a list that was read whole.
+/// Where a page lies in a list.
 #[derive(Serialize, JsonSchema)]
 struct Paging {
     /// From 1.
@@ -51,12 +51,21 @@ struct Paging {
 }
 
 impl Paging {
-    /// Keeps one page of `rows`, or the last when there are not so many.
+    /// The last page, when there are not so many.
+    fn new(rows: usize, page: Option<usize>) -> Self {
+        let pages = rows.div_ceil(ROWS_A_PAGE).max(1);
+        Self { page: page.unwrap_or(1).clamp(1, pages), pages }
+    }
+
+    fn places(&self) -> std::ops::Range<usize> {
+        (self.page - 1) * ROWS_A_PAGE..self.page * ROWS_A_PAGE
+    }
+
+    /// Keeps one page of a list that was read whole.
     fn cut<T>(rows: &mut Vec<T>, page: Option<usize>) -> Self {
-        let pages = rows.len().div_ceil(ROWS_A_PAGE).max(1);
-        let page = page.unwrap_or(1).clamp(1, pages);
-        rows.truncate(page * ROWS_A_PAGE);
-        rows.drain(..(page - 1) * ROWS_A_PAGE);
-        Self { page, pages }
+        let paging = Self::new(rows.len(), page);
+        rows.truncate(paging.places().end);
+        rows.drain(..paging.places().start);
+        paging
     }
 }

@@ -6,10 +6,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::sleep;
 
-use super::fix::{AttemptResult, readable};
+use super::fix::readable;
 use crate::{
     bot::{Fix, Stage, orders},
     web::{
+        diff::Diff,
         routes::{Action, Visit},
         site::{Answer, Refusal},
     },
@@ -52,8 +53,7 @@ pub fn can_stop(fix: &Fix) -> bool {
 }
 
 pub fn can_retry(fix: &Fix) -> bool {
-    let can_begin_anew = fix.issue_is_open && matches!(fix.stage, Stage::Ended | Stage::Closed);
-    can_begin_anew || matches!(fix.stage, Stage::Asking | Stage::Held | Stage::Open)
+    matches!(fix.stage, Stage::Asking | Stage::Held | Stage::Open | Stage::Ended | Stage::Closed)
 }
 
 async fn writable(visit: &Visit, id: i64) -> Answer<Fix> {
@@ -97,14 +97,20 @@ impl Action for Retry {
     const PATH: &str = "/fixes/{id}/retry";
 
     async fn perform(self, visit: &Visit) -> Answer<String> {
-        let (fix, instructions) = (writable(visit, self.id).await?, self.instructions.unwrap_or_default());
+        let (mut fix, instructions) = (writable(visit, self.id).await?, self.instructions.unwrap_or_default());
         if instructions.len() > MAX_INSTRUCTION_BYTES {
             return Err(Refusal::bad(format!("Instructions can be up to {MAX_INSTRUCTION_BYTES} bytes long.")));
         }
-        match can_retry(&fix) {
-            true => give(visit, self.id, &fix, &format!("retry\n\n{instructions}")).await,
-            false => Err(Refusal::conflict("This Fix is under way, or its issue is settled.")),
+        if !can_retry(&fix) {
+            return Err(Refusal::conflict("This Fix is under way, or was merged."));
         }
+        if !fix.stage.is_active() {
+            // A new Fix begins, on the issue as it stands now.
+            let github = visit.site.app.as_ref().ok_or_else(Refusal::not_found)?.repository(&fix.repository);
+            let topic = github.topic(fix.issue.number).await?.filter(|topic| topic.state == "open");
+            fix.issue = topic.ok_or_else(|| Refusal::conflict("The issue is closed. Reopen it first."))?.issue;
+        }
+        give(visit, self.id, &fix, &format!("retry\n\n{instructions}")).await
     }
 }
 
@@ -116,7 +122,7 @@ impl Action for Approve {
         let held = fix.candidate.as_ref().filter(|held| fix.stage == Stage::Held && held.hash == self.hash);
         let held =
             held.ok_or_else(|| Refusal::conflict("That patch is not waiting for approval. Look at the Fix again."))?;
-        if !AttemptResult::load(&visit.site.store, &held.attempt).await?.is_some_and(|result| result.diff.is_whole()) {
+        if !visit.site.store.held_diff(&held.attempt).await?.is_some_and(|diff| Diff::new(&diff, &[]).is_whole()) {
             return Err(Refusal::conflict("This patch cannot be shown whole here. Read and approve it on GitHub."));
         }
         give(visit, self.id, &fix, &format!("approve {}", held.hash)).await

@@ -22,13 +22,22 @@ pub struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     pub async fn of(Visit { site, viewer }: &'a Visit, dataset: &str) -> Result<Self> {
-        let mut ids = HashMap::<_, Vec<_>>::new();
+        let (mut ids, mut local) = (HashMap::<_, Vec<_>>::new(), vec![]);
         for (name, location) in site.store.dataset_repositories(dataset).await? {
-            if let Location::GitHub(repository) = location {
-                ids.entry(name).or_default().push(repository.id);
+            match location {
+                Location::GitHub(repository) => ids.entry(name).or_default().push(repository.id),
+                Location::Local(_) => local.push(name),
             }
         }
+        // A checkout under the same name may be a private fork.
+        ids.retain(|name, _| !local.contains(name));
         Ok(Self { viewer, ids })
+    }
+
+    /// By name. Nothing for an operator, who reads them all.
+    pub fn readable(&self) -> Option<Vec<&str>> {
+        let names = self.ids.keys().map(String::as_str).filter(|name| self.can_read(name));
+        (!self.viewer.is_operator).then(|| names.collect())
     }
 
     pub fn can_read(&self, repository: &str) -> bool {

@@ -114,7 +114,8 @@ mod tests {
 
     fn read(organization: &str, public_url: &str, github: &str) -> Result<Registration, String> {
         let [organization, public_url, github] = [organization, public_url, github].map(String::from);
-        AppChoice { organization, public_url, github }.registration("http://127.0.0.1:3000", &Settings::default().github_url)
+        AppChoice { organization, public_url, github }
+            .registration("http://127.0.0.1:3000", &Settings::default().github_url)
     }
 
     #[test]

@@ -2,10 +2,7 @@
 
 mod choices;
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use askama::Template;
@@ -17,6 +14,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
     routing::{get, post},
 };
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::CancellationToken;
@@ -28,7 +26,7 @@ use super::{
     site::{Answer, Mode, Refusal, Site},
 };
 use crate::{
-    base::{digest, random_secret},
+    base::{digest, random_secret, sentence},
     bot::orders,
     config::{Saved, Settings},
     environment::Host,
@@ -40,8 +38,6 @@ const LAST_ANSWERS: Duration = Duration::from_secs(2);
 
 struct SetUp {
     site: Arc<Site>,
-    /// With the secret that GitHub must send back.
-    registering: Mutex<Option<(Registration, String)>>,
     finished: CancellationToken,
 }
 
@@ -68,6 +64,8 @@ enum Step {
         repositories: Vec<RepositoryId>,
         label: String,
     },
+    /// The App cannot be reached, perhaps since it was deleted.
+    Stuck,
 }
 
 impl Step {
@@ -75,7 +73,7 @@ impl Step {
         match self {
             Self::App(_) | Self::Leave { .. } => 1,
             Self::Model { .. } => 2,
-            Self::Install { .. } => 3,
+            Self::Install { .. } | Self::Stuck => 3,
         }
     }
 }
@@ -86,17 +84,11 @@ struct Return {
     state: String,
 }
 
-pub fn is_needed(settings: &Settings) -> Result<bool> {
-    let is_unfinished = |saved: Saved| !saved.is_complete && settings.app_id == Some(saved.app_id);
-    Ok(settings.app_id.is_none() || Saved::load(&settings.data)?.is_some_and(is_unfinished))
-}
-
 /// Returns once the set-up is done, with the settings that it led to. Its routes then exist no more.
 pub async fn serve(site: Site, listener: TcpListener, probes: Router) -> Result<(Settings, TcpListener)> {
     // Nobody should register an App for a machine that cannot run it.
     Host::new(&site.settings)?.backend.start(None).await?;
-    let set_up =
-        Arc::new(SetUp { site: site.into(), registering: Mutex::default(), finished: CancellationToken::new() });
+    let set_up = Arc::new(SetUp { site: site.into(), finished: CancellationToken::new() });
     let (site, address) = (&set_up.site, listener.local_addr()?);
     let key = access::session::invite(&site.store).await?;
     let host =
@@ -114,7 +106,7 @@ pub async fn serve(site: Site, listener: TcpListener, probes: Router) -> Result<
         served = serving => served?,
         () = async { set_up.finished.cancelled().await; sleep(LAST_ANSWERS).await } => {}
     }
-    access::session::use_up(&site.store, &key).await?;
+    access::session::revoke_invitation(&site.store).await?;
     Ok((set_up.settings()?, TcpListener::from_std(listener)?))
 }
 
@@ -129,6 +121,7 @@ fn routes() -> Router<Arc<SetUp>> {
         .route("/setup/app", post(choose_app))
         .route("/setup/created", get(take_app))
         .route("/setup/model", post(take_model))
+        .route("/setup/again", post(begin_again))
         .route("/setup/finish", post(finish))
         .route_layer(middleware::from_fn(only_operators))
 }
@@ -150,7 +143,7 @@ impl SetUp {
     }
 
     async fn repositories(&self) -> Result<Vec<RepositoryId>> {
-        App::new(&self.settings()?)?.repositories().await
+        App::new(&self.settings()?)?.remembering(self.site.store.clone()).repositories().await
     }
 
     async fn step(&self) -> Result<Step> {
@@ -172,7 +165,17 @@ fn page(step: Step, problem: Option<String>) -> Answer<Response> {
 }
 
 async fn show(State(set_up): State<Arc<SetUp>>) -> Answer<Response> {
-    page(set_up.step().await?, None)
+    match set_up.step().await {
+        Ok(step) => page(step, None),
+        Err(error) => page(Step::Stuck, Some(format!("{}.", sentence(&error)))),
+    }
+}
+
+async fn begin_again(State(set_up): State<Arc<SetUp>>) -> Answer<Redirect> {
+    if set_up.saved()?.is_some_and(|saved| !saved.is_complete) {
+        Saved::discard(&set_up.site.settings.data)?;
+    }
+    Ok(Redirect::to("/setup"))
 }
 
 async fn choose_app(
@@ -186,11 +189,17 @@ async fn choose_app(
         Ok(registration) => registration,
         Err(problem) => return page(Step::App(choice), Some(problem)),
     };
-    let state = random_secret();
+    if let Err(error) = registration.check_reach().await {
+        return page(
+            Step::App(choice),
+            Some(format!("{}. Check its address, and this server's network.", sentence(&error))),
+        );
+    }
+    let (state, until) = (random_secret(), Timestamp::now() + SignedDuration::from_hours(24));
+    set_up.site.store.open_session(&digest(["registration", &state]), &registration, until).await?;
     let step = Step::Leave { url: registration.url(&state), manifest: registration.manifest().to_string() };
     // Someone who is signed out of GitHub is sent on to wherever it signs people in.
     let policy = [("content-security-policy", policy(&format!("'self' {} https:", web_root(&registration.api))))];
-    *set_up.registering.lock().expect("no holder panics") = Some((registration, state));
     Ok((policy, page(step, None)?).into_response())
 }
 
@@ -198,11 +207,18 @@ async fn take_app(State(set_up): State<Arc<SetUp>>, Query(Return { code, state }
     if set_up.saved()?.is_some() {
         return Ok(Redirect::to("/setup"));
     }
-    let registering = set_up.registering.lock().expect("no holder panics").clone();
-    let (registration, _) = (registering.filter(|(_, own)| digest([own]) == digest([&state])))
+    let registration = set_up.site.store.session(&digest(["registration", &state])).await?;
+    let registration = registration
         .ok_or_else(|| Refusal::forbidden("This App was not asked for here. Delete it on GitHub, and begin again."))?;
+    // The code works once, so this goes on even if the browser leaves.
+    let data = set_up.site.settings.data.clone();
+    tokio::spawn(async move { keep_app(registration, &code, &data).await }).await.map_err(anyhow::Error::from)??;
+    Ok(Redirect::to("/setup"))
+}
+
+async fn keep_app(registration: Registration, code: &str, data: &Path) -> Result<()> {
     let Registered { id, pem, html_url, owner, client_id, client_secret, webhook_secret } =
-        registration.complete(&code).await?;
+        registration.complete(code).await?;
     let Registration { api, origin, public_url, .. } = registration;
     let saved = Saved {
         is_model_tested: false,
@@ -219,9 +235,7 @@ async fn take_app(State(set_up): State<Arc<SetUp>>, Query(Return { code, state }
         anthropic_api_key: None,
         openai_api_key: None,
     };
-    let data = &set_up.site.settings.data;
-    Saved::save_key(data, &pem).and_then(|()| saved.save(data))?;
-    Ok(Redirect::to("/setup"))
+    Saved::save_key(data, &pem).and_then(|()| saved.save(data))
 }
 
 /// Only a key that works is kept.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sqlx::Connection;
 
 use super::{Person, TOKEN, header, stage, stage_with_a_past};
-use crate::support::{Ran, server::Stage};
+use crate::support::{Ran, honest_work, server::Stage};
 
 fn grant(stage: &Stage, login: &str, repository: &str, can_write: bool) {
     stage.github.browsing().collaborators.insert((login.into(), repository.into()), can_write);
@@ -52,6 +52,7 @@ async fn on_every_route_each_person_gets_only_what_is_theirs() {
     for (name, id) in [("example/other", 5), ("sample/api", 1_000_000)] {
         stage.github.create_repository(name, "main", sample::FILES).await.unwrap();
         stage.github.world().project(name).id = id;
+        stage.github.world().project(name).founded_as = Some("example".into());
     }
     grant(&stage, "neighbour", "example/other", true);
     for repository in [NAME, "sample/api"] {
@@ -161,6 +162,35 @@ async fn a_session_ends_with_its_time_its_token_or_a_sign_out_and_its_rights_fol
     stage.env.push(("AGENT_FIX_API_TOKEN", "another".into()));
     stage.serve().await;
     assert!(!is_in(&Person { credential, ..Person::stranger(&stage) }).await);
+}
+
+#[tokio::test]
+async fn whoever_installs_the_app_on_an_account_that_is_not_served_cannot_sign_in() {
+    let stage = stage(vec![], &[]).await;
+    stage.github.create_repository("outsider/own", "main", sample::FILES).await.unwrap();
+    stage.github.world().project("outsider/own").installation = Some(99);
+    grant(&stage, "outsider", "outsider/own", true);
+    let mut outsider = Person::stranger(&stage);
+    let callback = outsider.authorize("outsider").await;
+    assert_eq!(outsider.status(Method::GET, &callback, "").await, 403);
+}
+
+#[tokio::test]
+async fn a_held_revision_shows_what_it_takes_out_of_a_persons_commit() {
+    let stage = stage(honest_work(), &[]).await;
+    stage.on("Tidy it", "rm guard.py", "Done.");
+    stage.label().await;
+    let pull = stage.reviewed().await;
+    stage.github.commit(NAME, &pull.branch, "Add a guard", &[("guard.py", "IS_GUARDED = True\r\n")]).await.unwrap();
+    stage.say(1, "stranger", "The guard is not needed.").await;
+    stage.say(pull.number, "maintainer", "> The guard is not needed.\n\n/agent-fix revise Tidy it").await;
+    let command = stage.approval(1).await;
+
+    let page = Person::with_token(&stage).read("/fixes/1").await;
+    let files = page["result"]["diff"]["files"].as_array().unwrap();
+    assert!(command.ends_with(page["held"]["hash"].as_str().unwrap()) && files.len() == 1, "{page}");
+    let removed = files[0]["lines"].as_array().unwrap().last().unwrap();
+    assert_eq!((&removed["kind"], &removed["text"]), (&json!("removed"), &json!("IS_GUARDED = True⟦U+000D⟧")));
 }
 
 #[tokio::test]

@@ -63,9 +63,11 @@ async fn a_maintainer_signs_in_watches_a_fix_approves_it_and_sees_markup_as_text
 
     browser.open(&format!("{}/fixes/1", stage.url)).await;
     browser.shows("It was stopped by the operator.").await;
+    stage.project(|project| project.issue(1)["body"] = "Rewritten since.".into());
     browser.fill("instructions", "Mind the seconds.").await;
     browser.press("Retry").await;
-    let is_told = || stage.tasks().iter().any(|task| task.contains("Mind the seconds."));
+    let is_told =
+        || stage.tasks().iter().any(|task| task.contains("Mind the seconds.") && task.contains("Rewritten since."));
     eventually("the retry", async || is_told().then_some(())).await;
     assert_eq!(browser.console().await, [""; 0]);
 }

@@ -78,9 +78,12 @@ async fn from_nothing_to_a_pull_request_with_no_public_address() {
 
 #[tokio::test]
 async fn only_the_first_to_open_the_link_can_set_up_and_an_organizations_app_gets_its_webhook() {
-    let stage = bare_stage().await;
+    let mut stage = bare_stage().await;
+    let earlier = link(&stage).await.replace(&stage.url, "");
+    stage.serve().await;
     let (mut first, second) = (Person::stranger(&stage), Person::stranger(&stage));
     let invitation = link(&stage).await.replace(&stage.url, "");
+    assert!(header(&second.send(Method::GET, &earlier, "").await, "location").starts_with("/login"));
     let opened = first.send(Method::GET, &invitation, "").await;
     first.keep_cookie(&opened);
     for (method, path) in [(Method::GET, &invitation[..]), (Method::GET, "/setup"), (Method::POST, "/setup/app")] {
@@ -110,4 +113,7 @@ async fn only_the_first_to_open_the_link_can_set_up_and_an_organizations_app_get
     assert!(manifest["default_events"][0].is_string() && manifest["default_permissions"]["contents"] == "write");
     let saved = std::fs::read_to_string(stage.path("data/app/settings.toml")).unwrap();
     assert!(saved.contains(&stage.github.webhook_secret) && saved.contains("operators = []"), "{saved}");
+
+    first.send(Method::POST, "/setup/again", "").await;
+    assert!(first.send(Method::GET, "/setup", "").await.text().await.unwrap().contains("Create your GitHub App"));
 }
