@@ -1,32 +1,38 @@
 use std::{num::NonZeroU32, path::Path};
 
 use anyhow::{Context, Result, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::Price;
+use super::{Price, Source};
 use crate::base::{Trouble, Usd, text};
 
 /// An agent version as its file gives it.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AgentFile {
+    /// What reports and releases call it.
     pub name: Option<String>,
     /// A path in the file, and that path's text once loaded.
+    #[schemars(description = "A file, relative to this one, whose text replaces the built-in system prompt.")]
     pub prompt: Option<String>,
     pub model: ModelConfig,
     #[serde(default)]
     pub limits: Limits,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelConfig {
     pub api: Api,
+    /// The model's name at its provider.
     pub id: String,
+    /// The provider's own when absent. For the OpenAI APIs it ends in /v1.
     pub base_url: Option<Url>,
     pub price: Option<Price>,
+    /// For each reply.
     #[serde(default = "default_max_output_tokens")]
     pub max_output_tokens: NonZeroU32,
     /// Chat servers disagree on the name of that limit. `max_tokens` when absent, except on OpenAI's own.
@@ -40,7 +46,7 @@ fn default_max_output_tokens() -> NonZeroU32 {
     const { NonZeroU32::new(16_000).unwrap() }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {
     Anthropic,
@@ -48,11 +54,16 @@ pub enum Api {
     OpenaiChat,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// For one attempt.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    /// How many replies of the model.
+    #[schemars(range(min = 1))]
     pub steps: usize,
     pub usd: Usd,
+    /// The agent's own time, without set-up and verdicts.
+    #[schemars(range(min = 0, max = 1440))]
     pub minutes: f64,
 }
 
@@ -64,20 +75,26 @@ impl Default for Limits {
 
 impl AgentFile {
     pub fn load(path: &Path) -> Result<Self> {
-        let file = path.display().to_string();
-        let mut agent: Self = super::parse(&text::read(path, "agent file")?, &file)?;
+        let source = Source { text: &text::read(path, "agent file")?, file: &path.display().to_string() };
+        let mut agent: Self = source.parse()?;
         if let Some(prompt) = &mut agent.prompt {
             *prompt = text::read(&path.with_file_name("").join(&prompt), "prompt file")?;
-            ensure!(!prompt.trim().is_empty(), "the prompt that {file} names is empty; write it, or remove `prompt`");
+            ensure!(
+                !prompt.trim().is_empty(),
+                source.wrong("prompt", "that file is empty; write it, or remove `prompt`")
+            );
         }
         let Limits { steps, usd, minutes } = agent.limits;
-        ensure!(
-            steps > 0 && usd > Usd::ZERO && minutes > 0.0 && minutes <= 1440.0,
-            "correct [limits] in {file}: each must be above zero, and `minutes` at most 1440"
-        );
-        ensure!(agent.model.price()?.is_sound(), "correct `price` in {file}: rates are dollars, zero or more");
         let scheme = agent.model.base_url.as_ref().map_or("https", Url::scheme);
-        ensure!(matches!(scheme, "http" | "https"), "correct `base_url` in {file}: it starts with http:// or https://");
+        for (holds, key, rule) in [
+            (steps > 0, "limits.steps", "`steps` must be above zero"),
+            (usd > Usd::ZERO, "limits.usd", "`usd` must be above zero"),
+            (minutes > 0.0 && minutes <= 1440.0, "limits.minutes", "`minutes` must be above zero, and at most 1440"),
+            (agent.model.price()?.is_sound(), "model.price", "the rates in `price` are dollars, zero or more"),
+            (matches!(scheme, "http" | "https"), "model.base_url", "`base_url` starts with http:// or https://"),
+        ] {
+            ensure!(holds, source.wrong(key, rule));
+        }
         Ok(agent)
     }
 

@@ -2,21 +2,23 @@
 
 use std::env;
 
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 use url::Url;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ExportSettings {
     pub langsmith: Option<LangSmithSettings>,
     pub otlp: Option<OtlpSettings>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LangSmithSettings {
     pub url: Url,
+    #[schemars(with = "Option<String>")]
     api_key: Option<SecretString>,
     /// For a key that belongs to several.
     pub workspace_id: Option<String>,
@@ -26,11 +28,12 @@ pub struct LangSmithSettings {
     pub live: bool,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OtlpSettings {
     pub url: Url,
     /// `name=value,name=value`, percent-encoded, as OpenTelemetry's own variable has them.
+    #[schemars(with = "Option<String>")]
     headers: Option<SecretString>,
     #[serde(default = "yes")]
     pub live: bool,

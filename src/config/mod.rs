@@ -7,7 +7,9 @@ mod prices;
 mod repository;
 mod rubric;
 mod sandbox;
+mod schema;
 mod settings;
+mod source;
 
 pub use agent::{AgentFile, Api, Limits, ModelConfig};
 pub use export::{ExportSettings, LangSmithSettings, OtlpSettings};
@@ -16,19 +18,15 @@ pub use prices::Price;
 pub use repository::{Hold, Project, REPOSITORY_FILE, RepositoryConfig, Service};
 pub use rubric::RubricItem;
 pub use sandbox::{PrivateRegistry, ResourceLimits, SandboxKind, SandboxSettings};
+pub use schema::FileKind;
 pub use settings::Settings;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::base::Trouble;
+use self::source::Source;
 
-/// Parses TOML. An error is one line that names the file, the line and what would be valid there.
-fn parse<T: DeserializeOwned>(text: &str, file: &str) -> Result<T> {
-    toml::from_str(text).map_err(|error| {
-        let line = error.span().map(|span| text[..span.start].matches('\n').count() + 1);
-        let place = line.map(|line| format!("line {line} of ")).unwrap_or_default();
-        let cause = error.message().trim().replace('\n', ", ").replace("unknown field", "unknown key");
-        Trouble::lasting(format!("correct {place}{file}: {cause}")).into()
-    })
+fn parse<T: DeserializeOwned + JsonSchema>(text: &str, file: &str) -> Result<T> {
+    Source { text, file }.parse()
 }

@@ -1,40 +1,57 @@
 use std::{collections::BTreeMap, num::NonZeroU32, path::Path};
 
 use anyhow::{Result, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::RubricItem;
-use crate::base::{Trouble, text};
+use super::{RubricItem, Source};
+use crate::base::text;
 
 pub const REPOSITORY_FILE: &str = ".github/agent-fix.toml";
 
 /// What a repository says about itself. Whatever is absent is detected.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RepositoryConfig {
+    /// Commands that install what the tests need. Only these reach package registries.
     #[serde(deserialize_with = "commands")]
+    #[schemars(with = "Commands")]
     pub setup: Option<Vec<String>>,
+    /// Commands to run after patching, before each test run.
     #[serde(deserialize_with = "commands")]
+    #[schemars(with = "Commands")]
     pub build: Option<Vec<String>>,
+    /// It writes its report to $AGENT_FIX_REPORT, and may take selected tests from $AGENT_FIX_TESTS.
     pub test: Option<String>,
+    /// Commands that a patch must not make worse.
     #[serde(deserialize_with = "commands")]
+    #[schemars(with = "Commands")]
     pub lint: Option<Vec<String>>,
+    /// Variables for every command.
     #[serde(deserialize_with = "variables")]
+    #[schemars(extend("additionalProperties" = { "type": ["string", "number", "boolean"] }))]
     pub env: BTreeMap<String, String>,
+    /// Servers to start on the sandbox's loopback for the tests.
     pub services: Option<Vec<Service>>,
+    /// The parts of a repository that have commands of their own.
     pub projects: Vec<Project>,
+    /// For one run of the tests.
     pub test_timeout_seconds: Option<NonZeroU32>,
+    /// For testing all the projects that a patch does not affect.
     pub unaffected_seconds: Option<u32>,
+    /// For finding out which hunks the tests demand.
     pub proof_seconds: Option<u32>,
     /// For container sandboxes; bubblewrap uses the host's toolchains.
     pub image: Option<String>,
     pub hold_pushes: Hold,
+    /// How often a failed check goes back to the agent; twice when absent.
     pub ci_repairs: Option<u8>,
+    /// Further items for the judge to score.
     pub rubric: Vec<RubricItem>,
 }
 
 /// Which pushes wait for a writer to approve the patch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Hold {
     /// Those of a Fix that has read anything from someone without write access.
@@ -44,7 +61,7 @@ pub enum Hold {
     Never,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Project {
     /// Where its commands run, from the repository's root; empty for the root itself.
@@ -53,20 +70,30 @@ pub struct Project {
     /// The folders of the projects whose changes can break this one.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<String>,
+    /// Commands that install what the tests need. Only these reach package registries.
     #[serde(deserialize_with = "commands")]
+    #[schemars(with = "Commands")]
     pub setup: Vec<String>,
+    /// Commands to run after patching, before each test run.
     #[serde(deserialize_with = "commands", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Commands")]
     pub build: Vec<String>,
+    /// It writes its report to $AGENT_FIX_REPORT, and may take selected tests from $AGENT_FIX_TESTS.
     pub test: Option<String>,
+    /// Commands that a patch must not make worse.
     #[serde(deserialize_with = "commands")]
+    #[schemars(with = "Commands")]
     pub lint: Vec<String>,
+    /// Servers to start on the sandbox's loopback for the tests.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<Service>,
+    /// Variables for every command.
     #[serde(deserialize_with = "variables", skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("additionalProperties" = { "type": ["string", "number", "boolean"] }))]
     pub env: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Service {
     #[serde(alias = "postgresql", alias = "PostgreSQL", alias = "Postgres")]
@@ -93,32 +120,40 @@ impl RepositoryConfig {
     }
 
     pub fn parse(text: &str, file: &str) -> Result<Self> {
-        let mut config: Self = super::parse(text, file)?;
+        let source = Source { text, file };
+        let mut config: Self = source.parse()?;
         for Project { folder, depends_on, .. } in &mut config.projects {
             for folder in depends_on.iter_mut().chain([folder]) {
                 *folder =
                     folder.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/");
             }
         }
-        for needed in config.projects.iter().flat_map(|project| &project.depends_on) {
-            let unknown =
-                Trouble::lasting(format!("correct `depends_on` in {file}: no project has the folder `{needed}`"));
-            ensure!(config.projects.iter().any(|project| project.folder == *needed), unknown);
+        for (place, project) in config.projects.iter().enumerate() {
+            for needed in &project.depends_on {
+                ensure!(
+                    config.projects.iter().any(|project| project.folder == *needed),
+                    source.wrong(
+                        &format!("projects.{place}.depends_on"),
+                        &format!("no project has the folder `{needed}` that `depends_on` names")
+                    )
+                );
+            }
         }
-        for item in &mut config.rubric {
-            item.tidy(file)?;
+        for (place, item) in config.rubric.iter_mut().enumerate() {
+            item.tidy(&source, place)?;
         }
         Ok(config)
     }
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a command in quotes, or a list of them")]
+enum Commands {
+    One(String),
+    Many(Vec<String>),
+}
+
 fn commands<'de, D: Deserializer<'de>, T: From<Vec<String>>>(input: D) -> Result<T, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a command in quotes, or a list of them")]
-    enum Commands {
-        One(String),
-        Many(Vec<String>),
-    }
     Ok(T::from(match Commands::deserialize(input)? {
         Commands::One(command) => vec![command],
         Commands::Many(commands) => commands,
@@ -144,11 +179,5 @@ mod tests {
             (config.lint.unwrap(), &config.env["PORT"][..], &config.projects[0].folder[..]),
             (vec!["ruff check .".into()], "80", "web")
         );
-    }
-
-    #[test]
-    fn an_unknown_key_is_named_with_its_line_and_the_valid_ones() {
-        let error = RepositoryConfig::parse("test = 'x'\nlints = []", "f.toml").unwrap_err().to_string();
-        assert!(error.starts_with("correct line 2 of f.toml: unknown key `lints`, expected one of `setup`"), "{error}");
     }
 }
