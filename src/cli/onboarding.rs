@@ -1,23 +1,19 @@
-//! `init` writes down what was detected, and `doctor` tries it.
+//! `init` writes down what was detected, and `doctor` tries it and all else that is needed.
 
 use std::{
-    fmt, fs,
+    fs,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use serde::Serialize;
 
 use super::output::{self, Output, Status};
 use crate::{
-    attempt::Pipeline,
-    base::{Trouble, sentence, text},
-    config::{REPOSITORY_FILE, RepositoryConfig, Settings},
-    environment::{Environment, report},
+    config::{REPOSITORY_FILE, Settings},
+    doctor::{self, Subject},
+    environment::Environment,
     git::Repo,
-    sandbox::Exit,
-    verify::{Run, Verifier},
 };
 
 pub async fn init(print: bool) -> Result<Status> {
@@ -40,117 +36,38 @@ pub async fn init(print: bool) -> Result<Status> {
 
 #[derive(Args)]
 pub struct Doctor {
-    /// A git repository [default: the current folder, if it is one]
+    /// Also try the default branch of this repository, fetched as the App
+    #[arg(value_name = "OWNER/REPO", value_parser = full_name, conflicts_with = "repo")]
+    repository: Option<String>,
+    /// Also try this git repository [default: the current folder, if it is one]
     #[arg(long, value_name = "DIR")]
     repo: Option<PathBuf>,
-    /// The configuration to try [default: the checkout's .github/agent-fix.toml, committed or not]
+    /// The configuration to try [default: the repository's .github/agent-fix.toml; in a checkout, committed or not]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
-#[derive(Serialize)]
-struct Finding {
-    check: String,
-    ok: bool,
-    detail: String,
+/// Also from the address of a repository's page, or the one that it is cloned by.
+fn full_name(written: &str) -> Result<String, &'static str> {
+    let path = match written.split_once("://") {
+        Some((_, address)) => address.split_once('/').unwrap_or_default().1,
+        None => written.split_once(':').map_or(written, |(_, path)| path),
+    };
+    let name = path.trim().trim_end_matches('/').trim_end_matches(".git");
+    let is_plain = |part: &str| !part.is_empty() && !part.contains('/');
+    let is_name = name.split_once('/').is_some_and(|(owner, bare)| is_plain(owner) && is_plain(bare));
+    (is_name && !name.starts_with(['.', '~'])).then(|| name.into()).ok_or("give OWNER/REPO, or a folder with --repo")
 }
-
-#[derive(Default, Serialize)]
-struct Findings(Vec<Finding>);
 
 impl Doctor {
     pub async fn run(self, settings: Settings, output: Output) -> Result<Status> {
-        let mut findings = Findings::default();
-        let sandbox = async {
-            let pipeline = Pipeline::new(settings)?;
-            pipeline.host.backend.start(None).await?;
-            Ok((pipeline.host.backend.describe_limits()?, pipeline))
-        };
-        if let Some((limits, pipeline)) =
-            findings.note("sandbox", sandbox.await, "no network, and a system call filter")
-        {
-            limits.into_iter().for_each(|limit| findings.add("limit", true, limit));
-            if let Some(checkout) = self.repo.or(Some(PathBuf::from(".")).filter(|here| here.join(".git").exists())) {
-                let config = self.config.or(Some(checkout.join(REPOSITORY_FILE)).filter(|file| file.exists()));
-                try_repository(
-                    &mut findings,
-                    &pipeline,
-                    &checkout,
-                    config.as_deref().map(RepositoryConfig::load).transpose()?,
-                )
-                .await?;
-            }
-        }
-        output.show(&findings, &findings, Status::good_if(findings.0.iter().all(|finding| finding.ok)))
-    }
-}
-
-async fn try_repository(
-    findings: &mut Findings,
-    pipeline: &Pipeline,
-    checkout: &Path,
-    config: Option<RepositoryConfig>,
-) -> Result<()> {
-    let (repo, base) = Repo::borrow(checkout, "HEAD").await?;
-    let Some(warm) = findings.note("set-up", pipeline.prepare(&repo, &base, config).await, "works") else {
-        return Ok(());
-    };
-    let verifier = Verifier::new(&repo, &warm);
-    for project in &warm.environment.projects {
-        let place = project.place();
-        let names = project
-            .test
-            .iter()
-            .map(|_| format!("tests{place}"))
-            .chain(project.lint.iter().map(|line| format!("`{line}`{place}")));
-        match verifier.try_base(project).await {
-            Ok(runs) => names.zip(runs).for_each(|(name, run)| {
-                let (ok, detail) = describe(&run);
-                findings.add(&name, ok, detail);
-            }),
-            failed => drop(findings.note(&format!("checks{place}"), failed, "")),
-        }
-    }
-    Ok(())
-}
-
-/// Whether a run on the base is of use to a verdict, and what it showed.
-fn describe(run: &Run) -> (bool, String) {
-    let took = text::duration(run.took.as_secs_f64());
-    let with = |status| run.report.iter().flatten().filter(|(_, result)| result.status == status).count();
-    match (&run.report, run.exit) {
-        (Some(_), _) => {
-            let [passed, failed, skipped] =
-                [report::Status::Passed, report::Status::Failed, report::Status::Skipped].map(with);
-            (passed > 0, format!("{passed} pass, {failed} fail and {skipped} are skipped, in {took}"))
-        }
-        (None, Exit::Code(0)) => (true, format!("passes in {took}")),
-        (None, exit) => (
-            matches!(exit, Exit::Code(..126)),
-            format!("{exit} without any patch: {}", text::headline(&run.output, 200)),
-        ),
-    }
-}
-
-impl Findings {
-    fn add(&mut self, check: &str, ok: bool, detail: String) {
-        self.0.push(Finding { check: check.into(), ok, detail });
-    }
-
-    fn note<T>(&mut self, check: &str, result: Result<T>, when_good: &str) -> Option<T> {
-        let failure = |error| {
-            [Some(sentence(error)), Trouble::of(error).output].into_iter().flatten().collect::<Vec<_>>().join("\n")
-        };
-        self.add(check, result.is_ok(), result.as_ref().map_or_else(failure, |_| when_good.into()));
-        result.ok()
-    }
-}
-
-impl fmt::Display for Findings {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let line = |Finding { check, ok, detail }: &Finding| {
-            format!("{} {check}: {}", if *ok { "ok  " } else { "FAIL" }, detail.replace('\n', "\n     "))
-        };
-        out.write_str(&text::printable(&self.0.iter().map(line).collect::<Vec<_>>().join("\n")))
+        let checkout = self.repo.or(Some(PathBuf::from(".")).filter(|here| here.join(".git").exists()));
+        let subject = self.repository.map(Subject::OnGitHub).or(checkout.map(Subject::Checkout));
+        ensure!(
+            subject.is_some() || self.config.is_none(),
+            "--config needs a repository; add --repo DIR or OWNER/REPO"
+        );
+        let findings = doctor::examine(&settings, subject, self.config).await?;
+        output.show(&findings, &findings, Status::good_if(findings.failures() == 0))
     }
 }
