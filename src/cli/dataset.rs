@@ -37,6 +37,7 @@ pub enum Command {
     Import(Import),
     /// Validate and add the tasks that come with agent-fix
     Starter {
+        /// The dataset to add them to
         #[arg(default_value = "starter")]
         name: String,
         /// Only this language's tasks; repeat for more [default: all]
@@ -49,14 +50,17 @@ pub enum Command {
     List,
     /// Show a dataset's tasks, candidates and refusals, or one task in full
     Show {
+        /// The dataset
         #[arg(value_name = "NAME[@VERSION]")]
         name: String,
+        /// The id of a task to show in full
         task: Option<String>,
         #[command(flatten)]
         subset: Subset,
     },
     /// Take up waiting candidates, and quarantine the tasks that have decayed
     Validate {
+        /// The dataset
         name: String,
         /// Try the refused candidates again too
         #[arg(long)]
@@ -67,8 +71,11 @@ pub enum Command {
     },
     /// Take a task out of all later versions
     Retire {
+        /// The dataset
         name: String,
+        /// The task's id
         task: String,
+        /// Why, for `dataset show` to tell
         #[arg(long, default_value = "no reason was given")]
         reason: String,
     },
@@ -97,7 +104,9 @@ struct Terms {
 
 #[derive(Args)]
 pub struct Mine {
+    /// The dataset, which is created if it is new
     name: String,
+    /// A git repository, which is never changed
     #[arg(long, value_name = "DIR")]
     repo: PathBuf,
     /// The commit to work back from
@@ -121,7 +130,9 @@ pub struct Mine {
 
 #[derive(Args)]
 pub struct Import {
+    /// The dataset, which is created if it is new
     name: String,
+    /// The file or folder to read
     file: PathBuf,
     /// A git repository that has the tasks' base commits [default: those that the dataset remembers]
     #[arg(long, value_name = "DIR")]
@@ -132,8 +143,10 @@ pub struct Import {
 
 #[derive(Args)]
 pub struct Export {
+    /// The dataset
     #[arg(value_name = "NAME[@VERSION]")]
     name: String,
+    /// The form to write them in
     #[arg(long, ignore_case = true)]
     format: Format,
     /// A .jsonl, .json or .parquet file [default: print JSON Lines], or a new folder for Harbor [default: NAME-VERSION]
@@ -211,9 +224,9 @@ fn no_task(dataset: &str, id: &str) -> String {
     format!("`{dataset}` has no task `{id}`; `agent-fix dataset show {dataset}` lists them")
 }
 
-/// Statements, ids and reasons are other people's text, which a terminal must not act on.
+/// For templates that begin or end with empty lines.
 pub(super) fn show(output: Output, data: &impl Serialize, words: &impl Display, status: Status) -> Result<Status> {
-    output.show(data, &text::printable(&words.to_string()).trim(), status)
+    output.show(data, &words.to_string().trim(), status)
 }
 
 /// A folder that is no repository is bad input, and no fault of each task.

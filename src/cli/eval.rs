@@ -36,9 +36,10 @@ enum Command {
     Run {
         /// The results are stored under this name, or with several agents under NAME/AGENT
         name: String,
-        /// Repeat for more
+        /// An agent version; repeat for more
         #[arg(long, value_name = "FILE", required = true)]
         agent: Vec<PathBuf>,
+        /// How many attempts at each task
         #[arg(long, value_name = "N", default_value = "1")]
         repeats: NonZeroU32,
         /// Only a few tasks, always the same
@@ -50,14 +51,21 @@ enum Command {
     /// Grade SWE-bench predictions against the hidden tests, each in a fresh sandbox
     Grade(Grade),
     /// Store outcomes from elsewhere, from JSON Lines or CSV
-    Import { name: String, file: PathBuf },
+    Import {
+        /// The outcomes are stored under this name
+        name: String,
+        /// With the columns `task` and `outcome`, and optionally `repeat`, `repo`, `cost_usd` and `seconds`
+        file: PathBuf,
+    },
     /// Show how an experiment went, and against a baseline whether to ship or hold
     Report(EvalReport),
     /// Write out an experiment's ledger, patches or traces, or send it to LangSmith or an OTLP receiver
     Export(Export),
     /// Say whether one experiment does as well as another, task by task
     Compare {
+        /// The experiment to compare with
         baseline: String,
+        /// The experiment in question
         candidate: String,
         /// The margin, least pass rate and ceilings
         #[arg(long, value_name = "FILE")]
@@ -68,6 +76,7 @@ enum Command {
 /// What `eval run` and `gate` both take.
 #[derive(clap::Args)]
 pub struct Conditions {
+    /// The golden tasks
     #[arg(long, value_name = "NAME[@VERSION]")]
     dataset: String,
     #[command(flatten)]

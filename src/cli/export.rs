@@ -22,6 +22,7 @@ use crate::{
 pub struct Export {
     /// The experiment
     name: String,
+    /// What to write or send
     #[arg(long, ignore_case = true, default_value = "jsonl")]
     format: Format,
     /// The file to write; for ATIF a folder, unless it ends in .jsonl [default: print it]
@@ -80,7 +81,7 @@ impl Export {
                 (written, out.display().to_string())
             }
         };
-        let said = text::printable(&format!("Exported {} to {to}.", text::count(written.rows, "row")));
+        let said = format!("Exported {} to {to}.", text::count(written.rows, "row"));
         let mut data = json!(ledger.counts);
         for (field, value) in
             [("exported", json!(written.rows)), ("left_out", json!(written.left_out)), ("to", json!(to))]

@@ -23,6 +23,7 @@ use crate::{
 pub struct Grade {
     /// The results are stored under this name, in place of any that had it
     name: String,
+    /// The golden tasks
     #[arg(long, value_name = "NAME[@VERSION]")]
     dataset: String,
     /// JSON or JSON Lines, or the word `gold` for each task's own reference

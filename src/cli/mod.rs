@@ -1,14 +1,17 @@
 //! The command line. Results go to stdout; progress and errors go to stderr.
 
 mod calibrate;
+mod colour;
 mod dataset;
 mod eval;
 mod export;
 mod grade;
+mod help;
 mod local;
 mod onboarding;
 mod output;
 mod place;
+mod progress;
 mod records;
 mod release;
 mod report;
@@ -77,7 +80,7 @@ enum Command {
         #[arg(long)]
         print: bool,
     },
-    /// Try the sandbox, and a local repository's set-up, tests and lint
+    /// Check this machine, the App, the model and a repository, and say how to cure what fails
     Doctor(onboarding::Doctor),
     /// List stored webhook deliveries, newest first
     Deliveries {
@@ -104,6 +107,8 @@ enum Command {
         /// The id that `fix` printed, or that marks the bot's status comment
         attempt: String,
     },
+    #[command(flatten)]
+    Reference(help::Reference),
 }
 
 pub fn main() -> ExitCode {
@@ -113,8 +118,13 @@ pub fn main() -> ExitCode {
     let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [enter::ENTRY, plan] => enter::enter(plan).map(|()| Status::Good),
         [runner::ENTRY, limits] => runner::serve(limits).map(|()| Status::Good),
-        _ => run(Cli::parse()),
+        _ => match help::parse() {
+            // These work whatever is wrong with the settings.
+            Cli { command: Command::Reference(reference), .. } => reference.print(),
+            cli => run(cli),
+        },
     };
+    progress::end();
     let status = result.unwrap_or_else(|error| {
         output::complain(&error);
         Status::Fault
@@ -163,6 +173,7 @@ async fn dispatch(cli: Cli) -> Result<Status> {
         Command::Gate(gate) => gate.run(settings, output).await,
         Command::Release(release) => release.run(settings, output).await,
         Command::Trace { attempt } => records::trace(&Store::open(&settings).await?, &attempt, output).await,
+        Command::Reference(reference) => reference.print(),
     }
 }
 
@@ -170,7 +181,7 @@ fn log_to_stderr(command: &Command) {
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     let lines = match command {
         Command::Serve | Command::Worker => lines.boxed(),
-        _ => lines.without_time().with_level(false).boxed(),
+        _ => lines.with_writer(progress::begin()).without_time().with_level(false).boxed(),
     };
     let mut ours = Targets::new().with_target("agent_fix", Level::INFO);
     if let Command::Demo { .. } = command {

@@ -1,11 +1,12 @@
 use std::{
     fmt::Display,
-    io::{self, BufWriter, Write},
+    io::{self, BufWriter, IsTerminal, Write},
 };
 
 use anyhow::Result;
 use serde::Serialize;
 
+use super::{colour, progress};
 use crate::{
     base::{Trouble, sentence, text},
     eval::Decision,
@@ -50,21 +51,32 @@ pub struct Output {
 }
 
 impl Output {
-    /// Prints the result in the form that was asked for.
-    pub fn show(self, data: &impl Serialize, text: &impl Display, status: Status) -> Result<Status> {
-        write(|out| {
-            if self.json {
-                serde_json::to_writer_pretty(&mut *out, data).map_err(io::Error::from).and(writeln!(out))
-            } else {
-                writeln!(out, "{text}")
-            }
-        })?;
+    /// Prints the result in the form that was asked for. Words hold other people's text, so they lose all that a
+    /// terminal would act on.
+    pub fn show(self, data: &impl Serialize, words: &impl Display, status: Status) -> Result<Status> {
+        if self.json {
+            write(|out| serde_json::to_writer_pretty(&mut *out, data).map_err(io::Error::from).and(writeln!(out)))?;
+        } else {
+            let words = text::printable(&words.to_string());
+            write_exactly(|out| writeln!(out, "{}", colour::painted(&words, &io::stdout())))?;
+        }
         Ok(status)
     }
 }
 
-/// A reader such as `head` may leave early, and that is no error.
+/// For patches, payloads and other data: a file or a pipe gets every byte, and a terminal only what it would show.
 pub fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    if !io::stdout().is_terminal() {
+        return write_exactly(content);
+    }
+    let mut bytes = vec![];
+    content(&mut bytes)?;
+    write_exactly(|out| out.write_all(text::printable(&String::from_utf8_lossy(&bytes)).as_bytes()))
+}
+
+/// A reader such as `head` may leave early, and that is no error.
+fn write_exactly(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    progress::end();
     let mut out = BufWriter::new(io::stdout().lock());
     match content(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -73,8 +85,9 @@ pub fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(
 }
 
 pub fn complain(error: &anyhow::Error) {
+    progress::end();
     if let Some(output) = Trouble::of(error).output.filter(|output| !output.is_empty()) {
         eprintln!("{}\n", text::printable(&output));
     }
-    eprintln!("error: {}", text::printable(&sentence(error)));
+    eprintln!("{}", colour::painted(&text::printable(&format!("error: {}", sentence(error))), &io::stderr()));
 }

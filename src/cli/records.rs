@@ -1,6 +1,6 @@
 //! Commands that read the database.
 
-use std::fmt::{self, Display};
+use std::fmt;
 
 use anyhow::{Context, Result, ensure};
 
@@ -35,9 +35,5 @@ pub async fn payload(store: &Store, id: &str) -> Result<Status> {
 pub async fn trace(store: &Store, attempt: &str, output: Output) -> Result<Status> {
     let entries: Vec<Entry> = store.trace(attempt).await?;
     ensure!(!entries.is_empty(), "there is no attempt `{attempt}`; check the id and AGENT_FIX_DATA");
-    output.show(&entries, &printable(TraceText { entries: &entries }), Status::Good)
-}
-
-fn printable(content: impl Display) -> impl Display {
-    fmt::from_fn(move |out| out.write_str(text::printable(&content.to_string()).trim()))
+    output.show(&entries, &TraceText { entries: &entries }.to_string().trim(), Status::Good)
 }

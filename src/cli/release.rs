@@ -21,7 +21,7 @@ pub struct Gate {
     /// The agent version that is to ship
     #[arg(long, value_name = "FILE")]
     candidate: PathBuf,
-    /// [default: the version that the bot runs]
+    /// The agent version to compare with [default: the version that the bot runs]
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// The margin, repeats, least pass rate and ceilings
@@ -52,6 +52,7 @@ enum Command {
     List,
     /// Have the bot run a version whose gate has passed
     Promote {
+        /// The agent version
         #[arg(value_name = "FILE")]
         agent: PathBuf,
         /// Give it only this share of new Fixes, such as 0.1
@@ -63,6 +64,7 @@ enum Command {
     },
     /// End the canary, or else go back to the version before
     Rollback {
+        /// Why, for `release list` to tell
         #[arg(long, value_name = "WHY")]
         reason: Option<String>,
     },

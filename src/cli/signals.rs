@@ -7,7 +7,6 @@ use askama::Template;
 
 use super::output::{self, Output, Status};
 use crate::{
-    base::text,
     config::Settings,
     git::Repo,
     github::App,
@@ -37,6 +36,7 @@ pub enum Signals {
     Scan(Scan),
     /// Read a repository's past pull requests, for rates to compare with
     Backfill {
+        /// A repository that the App is installed on
         #[arg(value_name = "OWNER/REPO")]
         repository: String,
         /// How many of the newest to read
@@ -97,7 +97,7 @@ async fn backfill(settings: &Settings, name: &str, limit: usize, output: Output)
     let found: Vec<_> = found.into_iter().map(|(pull, found)| OnPull { pull, found }).collect();
     let line =
         |OnPull { pull, found }: &OnPull| format!("#{pull} {} {:.10} {}\n", found.kind, found.commit, found.evidence);
-    let said = text::printable(&found.iter().map(line).collect::<String>()) + "`agent-fix metrics` has the rates.";
+    let said = found.iter().map(line).collect::<String>() + "`agent-fix metrics` has the rates.";
     output.show(&found, &said, Status::Good)
 }
 

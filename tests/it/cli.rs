@@ -1,6 +1,10 @@
-use agent_fix::demo::model::Mishap;
+use std::process::Stdio;
 
-use crate::support::{CURE, Checkout, FIX, VERIFY, honest_work, say};
+use agent_fix::demo::model::{Mishap, Reply};
+use serde_json::json;
+use tokio::process::Command;
+
+use crate::support::{CURE, Checkout, FIX, NEW_TEST, PROGRAM, PROOF, Ran, SYSTEM_PATH, VERIFY, bash, honest_work, say};
 
 #[tokio::test]
 async fn bad_input_gets_one_sentence_with_its_cure_before_anything_is_spent() {
@@ -72,4 +76,82 @@ async fn judge_exits_by_its_status() {
         assert_eq!((&ran.json()["status"], ran.code), (&status.into(), code));
         model.playback().recording.judge = say("Ten out of ten.");
     }
+}
+
+/// What a terminal is sent, on both streams.
+async fn on_a_terminal(checkout: &Checkout, line: &str, env: &[(&str, &str)]) -> String {
+    let mut script = Command::new("script");
+    script.args(["--quiet", "--command", &format!("stty cols 100 rows 40; '{PROGRAM}' {line}"), "/dev/null"]);
+    script.current_dir(checkout.path("")).env_clear().stdin(Stdio::null());
+    script.envs([("PATH", SYSTEM_PATH), ("TERM", "xterm"), ("AGENT_FIX_DATA", "data")]).envs(env.iter().copied());
+    Ran::of(&mut script).await.stdout
+}
+
+#[tokio::test]
+async fn colour_and_the_spinner_are_for_a_terminal_alone() {
+    let checkout = Checkout::sample();
+    checkout.write("slow.toml", "setup = 'sleep 1'\ntest = 'true'");
+    checkout.patch(CURE);
+    let verify = "verify --repo repo --patch change.patch --config slow.toml";
+    let shown = on_a_terminal(&checkout, verify, &[]).await;
+    let (before, result) = shown.split_once("\x1b[1m\x1b[33mVerdict: unproven\x1b[0m").expect(&shown);
+    assert!(before.contains(" 1s") && before.ends_with("\x1b[2K") && !result.contains('\x1b'), "{shown:?}");
+
+    let colour = regex::Regex::new(r"\x1b\[[0-9;]*m").unwrap();
+    for line in [verify, "verify --help", "trace absent"] {
+        assert!(colour.is_match(&on_a_terminal(&checkout, line, &[]).await), "{line}");
+        assert!(!colour.is_match(&on_a_terminal(&checkout, line, &[("NO_COLOR", "1")]).await), "{line}");
+        let piped = checkout.run(line).await;
+        assert!(!(piped.stdout + &piped.stderr).contains(['\x1b', '\r']), "{line}");
+    }
+}
+
+#[tokio::test]
+async fn work_that_is_counted_gets_a_bar() {
+    let checkout = Checkout::sample();
+    checkout.write("slow.toml", "setup = 'sleep 1; false'");
+    let base = checkout.shell("git rev-parse HEAD");
+    checkout.patch(CURE);
+    let patch = std::fs::read_to_string(checkout.path("change.patch")).unwrap();
+    checkout.patch(NEW_TEST);
+    let tests = std::fs::read_to_string(checkout.path("change.patch")).unwrap();
+    let task = json!({ "instance_id": "a", "repo": "a/b", "base_commit": base.trim(), "problem_statement": "It is wrong.", "patch": patch, "test_patch": tests, "FAIL_TO_PASS": [PROOF] });
+    checkout.write("tasks.jsonl", task.to_string());
+    let shown = on_a_terminal(&checkout, "dataset import d tasks.jsonl --repo repo --config slow.toml", &[]).await;
+    assert!(shown.contains("[1/1] a\r\n") && shown.contains("━] 1/1"), "{shown:?}");
+}
+
+#[tokio::test]
+async fn other_peoples_text_sends_a_terminal_nothing_and_a_pipe_gets_the_patch_whole() {
+    let checkout = Checkout::sample();
+    let work = [vec![bash(r"printf '# \033]0;title\007 \302\233 \033[45m\n' >> durations.py")], honest_work()];
+    let _model = checkout
+        .model("anthropic", [vec![Reply { text: "\x1b[45m\u{9b}".into(), ..bash("true") }], work.concat()].concat(), "")
+        .await;
+    let fix = "fix --repo repo --issue issue.md --agent agent.toml";
+    for line in [fix, &format!("{fix} --json")] {
+        let shown = on_a_terminal(&checkout, line, &[]).await;
+        assert!(
+            shown.contains("0;title")
+                && !["\x1b]", "\x07", "\u{9b}", "\x1b[45m"].iter().any(|code| shown.contains(code)),
+            "{shown:?}"
+        );
+    }
+    assert!(checkout.run(fix).await.stdout.contains("+# \x1b]0;title\x07"));
+}
+
+#[tokio::test]
+async fn bash_completes_commands_and_options_whatever_is_wrong_with_the_settings() {
+    let checkout = Checkout::sample();
+    checkout.write("agent-fix.toml", "broken");
+    checkout.write("completions", checkout.run("completions bash").await.stdout);
+    let complete = |words: &str| {
+        checkout.shell(&format!(
+            r#"source ../completions; COMP_WORDS=(agent-fix {words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+               $(complete -p agent-fix | grep -oP -- '-F \K\S+') agent-fix "${{COMP_WORDS[-1]}}" "${{COMP_WORDS[-2]}}"
+               echo "${{COMPREPLY[@]}}""#
+        ))
+    };
+    assert_eq!([complete("doc"), complete("dataset mi"), complete("verify --pa")], ["doctor\n", "mine\n", "--patch\n"]);
+    assert!(checkout.run("completions ZSH").await.stdout.starts_with("#compdef agent-fix"));
 }
