@@ -75,7 +75,8 @@ impl Default for Limits {
 
 impl AgentFile {
     pub fn load(path: &Path) -> Result<Self> {
-        let source = Source { text: &text::read(path, "agent file")?, file: &path.display().to_string() };
+        let file = path.display().to_string();
+        let source = Source::new(&text::read(path, "agent file")?, &file);
         let mut agent: Self = source.parse()?;
         if let Some(prompt) = &mut agent.prompt {
             *prompt = text::read(&path.with_file_name("").join(&prompt), "prompt file")?;

@@ -28,5 +28,5 @@ use serde::de::DeserializeOwned;
 use self::source::Source;
 
 fn parse<T: DeserializeOwned + JsonSchema>(text: &str, file: &str) -> Result<T> {
-    Source { text, file }.parse()
+    Source::new(text, file).parse()
 }

@@ -50,7 +50,8 @@ impl Default for Policy {
 
 impl Policy {
     pub fn load(file: &Path) -> Result<Self> {
-        let source = Source { text: &text::read(file, "policy")?, file: &file.display().to_string() };
+        let name = file.display().to_string();
+        let source = Source::new(&text::read(file, "policy")?, &name);
         let policy: Self = source.parse()?;
         let is_share = |share: f64| (0.0..1.0).contains(&share);
         let (fraction, positive) = ("a fraction below 1, so 5% is 0.05", "above zero");

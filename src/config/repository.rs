@@ -120,7 +120,7 @@ impl RepositoryConfig {
     }
 
     pub fn parse(text: &str, file: &str) -> Result<Self> {
-        let source = Source { text, file };
+        let source = Source::new(text, file);
         let mut config: Self = source.parse()?;
         for Project { folder, depends_on, .. } in &mut config.projects {
             for folder in depends_on.iter_mut().chain([folder]) {
@@ -179,5 +179,6 @@ mod tests {
             (config.lint.unwrap(), &config.env["PORT"][..], &config.projects[0].folder[..]),
             (vec!["ruff check .".into()], "80", "web")
         );
+        assert_eq!(RepositoryConfig::parse("test = '''\r\na\r\nb'''", "f").unwrap().test.unwrap(), "a\nb");
     }
 }

@@ -1,6 +1,6 @@
 //! Reading TOML that a person wrote. An error is one line that names the file, the line and what would be valid.
 
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use anyhow::Result;
 use regex::Regex;
@@ -13,6 +13,11 @@ use crate::base::{Trouble, text};
 
 /// How alike two words must be, from 0 to 1, for one to pass for a slip of the other.
 const ALIKE: f64 = 0.8;
+
+const PASTED: [(&[char], &str); 2] = [
+    (&['“', '”', '„', '‘', '’'], "it has curly quotes; use straight ones"),
+    (&['\u{a0}', '\u{200b}', '\u{202f}', '\u{3000}'], "it has a no-break or other unusual space; type it again"),
+];
 
 static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?s)^unknown (field|variant) `(.*)`, expected (?:one of )?(`.*`)$").expect("a valid pattern")
@@ -33,17 +38,22 @@ static TYPES: LazyLock<[(Regex, &str); 7]> = LazyLock::new(|| {
 });
 
 pub struct Source<'a> {
-    pub text: &'a str,
-    pub file: &'a str,
+    text: String,
+    file: &'a str,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    pub fn new(text: &str, file: &'a str) -> Self {
+        // A command of several lines would otherwise take the carriage returns to the shell.
+        Self { text: text.replace("\r\n", "\n").replace('\r', "\n"), file }
+    }
+
     pub fn parse<T: DeserializeOwned + JsonSchema>(&self) -> Result<T> {
-        toml::from_str(self.text).map_err(|error| {
+        toml::from_str(&self.text).map_err(|error| {
             let cause = match UNKNOWN.captures(error.message().trim()).map(|found| found.extract().1) {
                 Some(["field", key, valid]) => unknown("key", key, valid, &schema::tables_with::<T>(key)),
                 Some([_, value, valid]) => unknown("value", value, valid, &[]),
-                None => in_plain_words(error.message()),
+                None => self.pasted(error.span()).map_or_else(|| in_plain_words(error.message()), String::from),
             };
             self.at(error.span().map(|span| span.start), &cause).into()
         })
@@ -52,7 +62,7 @@ impl Source<'_> {
     /// A complaint about the value at a dotted path, in which a number picks from a list.
     pub fn wrong(&self, path: &str, cause: &str) -> Trouble {
         let offset = || {
-            let root = DeValue::Table(DeTable::parse(self.text).ok()?.into_inner());
+            let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
             let (mut value, mut offset) = (&root, None);
             for key in path.split('.') {
                 let Some(inner) = key.parse::<usize>().map_or_else(|_| value.get(key), |place| value.get(place)) else {
@@ -63,6 +73,14 @@ impl Source<'_> {
             offset
         };
         self.at(offset(), cause)
+    }
+
+    /// What copying from a page or a word processor leaves on a line that is no TOML.
+    fn pasted(&self, fault: Option<Range<usize>>) -> Option<&'static str> {
+        let (before, _) = self.text.split_at_checked(fault?.start)?;
+        let line =
+            self.text.lines().nth(before.matches('\n').count()).filter(|_| DeTable::parse(&self.text).is_err())?;
+        PASTED.into_iter().find(|(marks, _)| line.contains(*marks)).map(|(_, cure)| cure)
     }
 
     fn at(&self, offset: Option<usize>, cause: &str) -> Trouble {
@@ -117,12 +135,12 @@ mod tests {
                 settings("[sandboxes]\nlabel = 'x'"),
                 "2 of f: unknown key `label`; it belongs at the top, above the first",
             ),
+            (settings("\rlabel\u{a0}= 'x'"), "2 of f: it has a no-break or other unusual space"),
+            (settings("label = “x”"), "1 of f: it has curly quotes"),
+            (settings("app_id = '“x”'"), "1 of f: invalid type"),
             (agent("steps = 3"), "1 of f: unknown key `steps`; it belongs under [limits]"),
             (repository("folder = 'web'"), "1 of f: unknown key `folder`; it belongs under [[projects]]"),
-            (
-                agent("[limits]\ndollars = 3"),
-                "2 of f: unknown key `dollars`; the nearest is `steps`, of `steps`, `usd`",
-            ),
+            (agent("[limits]\ndollars = 3"), "2 of f: unknown key `dollars`; the nearest is `usd`, of `steps`, `usd`"),
             (agent("[model]\napi = 'Anthropic'"), "2 of f: unknown value `Anthropic`; did you mean `anthropic`?"),
             (agent("\n[model]\napi = 'anthropic'"), "2 of f: add the key `id`"),
             (settings("poll_seconds = 0"), "1 of f: invalid value: integer `0`, expected a whole number above zero"),
