@@ -118,17 +118,13 @@ pub fn main() -> ExitCode {
     let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [enter::ENTRY, plan] => enter::enter(plan).map(|()| Status::Good),
         [runner::ENTRY, limits] => runner::serve(limits).map(|()| Status::Good),
-        _ => match help::parse() {
-            // These work whatever is wrong with the settings.
-            Cli { command: Command::Reference(reference), .. } => reference.print(),
-            cli => run(cli),
-        },
+        _ => run(help::parse()),
     };
-    progress::end();
     let status = result.unwrap_or_else(|error| {
         output::complain(&error);
         Status::Fault
     });
+    progress::end();
     ExitCode::from(status as u8)
 }
 
@@ -147,6 +143,10 @@ async fn run(cli: Cli) -> Result<Status> {
 }
 
 async fn dispatch(cli: Cli) -> Result<Status> {
+    // These work whatever is wrong with the settings.
+    if let Command::Reference(reference) = cli.command {
+        return reference.print();
+    }
     let (settings, output) = (Settings::load(cli.settings.as_deref())?, Output { json: cli.json });
     match cli.command {
         Command::Demo { once, agent } => {
@@ -181,7 +181,7 @@ fn log_to_stderr(command: &Command) {
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     let lines = match command {
         Command::Serve | Command::Worker => lines.boxed(),
-        _ => lines.with_writer(progress::begin()).without_time().with_level(false).boxed(),
+        _ => lines.with_writer(progress::above(std::io::stderr)).without_time().with_level(false).boxed(),
     };
     let mut ours = Targets::new().with_target("agent_fix", Level::INFO);
     if let Command::Demo { .. } = command {

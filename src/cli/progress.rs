@@ -22,15 +22,15 @@ fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).expect("a valid template").progress_chars("━╸ ")
 }
 
-/// Returns what the log is written to.
-pub fn begin() -> fn() -> Lines {
+/// Starts the spinner, and returns what the log is to be written to so that it stays above that.
+pub fn above<W: Write>(stderr: fn() -> W) -> impl Fn() -> Lines<W> {
     tokio::spawn(async {
         tokio::time::sleep(PATIENCE).await;
         if !BAR.is_hidden() && !BAR.is_finished() {
             BAR.enable_steady_tick(TICK);
         }
     });
-    || Lines
+    move || Lines(stderr())
 }
 
 /// Makes way for the result.
@@ -41,9 +41,9 @@ pub fn end() {
 }
 
 /// Takes whole lines.
-pub struct Lines;
+pub struct Lines<W>(W);
 
-impl Write for Lines {
+impl<W: Write> Write for Lines<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let line = text::printable(&String::from_utf8_lossy(bytes));
         if let Some((done, all)) = count(&line) {
@@ -51,7 +51,7 @@ impl Write for Lines {
             BAR.set_length(all);
             BAR.set_position(done);
         }
-        BAR.suspend(|| io::stderr().write_all(line.as_bytes())).map(|()| bytes.len())
+        BAR.suspend(|| self.0.write_all(line.as_bytes())).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! Whether GitHub's events arrive. Its own log of deliveries says so, since only GitHub can try the way from there.
 
 use anyhow::Context;
+use secrecy::ExposeSecret;
 
 use super::{Findings, State};
 use crate::{
@@ -15,7 +16,7 @@ use crate::{
 const REDELIVER: &str = "then redeliver one under Advanced in the App's settings";
 
 pub async fn check(findings: &mut Findings, settings: &Settings, app: &App, profile: &Profile) {
-    if settings.webhook_secret.is_none() {
+    if settings.webhook_secret.as_ref().is_none_or(|secret| secret.expose_secret().is_empty()) {
         let seconds = settings.poll_seconds;
         findings.skip::<()>("webhook", &format!("there is no `webhook_secret`, so GitHub is polled every {seconds} s"));
         return;

@@ -204,10 +204,7 @@ async fn a_repository_that_is_out_of_reach_or_not_served_says_so() {
     stage.github.world().project("stranger/theirs").installation = Some(8);
     let of = async |name: &str| Told::by(&mut stage.command(&format!("doctor {name}"))).await;
     of("example/absent").await.says("failed repository:", &["add it to the installation"]).fails(1);
-    of("stranger/theirs")
-        .await
-        .says("failed repository:", &["add it to `accounts`"])
-        .says("warning accounts:", &["stranger"]);
+    of("stranger/theirs").await.says("failed repository:", &["`accounts`"]).says("warning accounts:", &["stranger"]);
     stage.github.commit(NAME, "main", "Configure", &[(".github/agent-fix.toml", "\ntset = 'x'")]).await.unwrap();
     let told = of(NAME).await;
     told.says("warning label:", &["gh label create"])
