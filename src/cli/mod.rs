@@ -2,14 +2,17 @@
 
 mod action;
 mod calibrate;
+mod colour;
 mod dataset;
 mod eval;
 mod export;
 mod grade;
+mod help;
 mod local;
 mod onboarding;
 mod output;
 mod place;
+mod progress;
 mod records;
 mod release;
 mod report;
@@ -80,7 +83,7 @@ enum Command {
         #[arg(long)]
         print: bool,
     },
-    /// Try the sandbox, and a local repository's set-up, tests and lint
+    /// Check this machine, the App, the model and a repository, and say how to cure what fails
     Doctor(onboarding::Doctor),
     /// List stored webhook deliveries, newest first
     Deliveries {
@@ -107,6 +110,8 @@ enum Command {
         /// The id that `fix` printed, or that marks the bot's status comment
         attempt: String,
     },
+    #[command(flatten)]
+    Reference(help::Reference),
 }
 
 pub fn main() -> ExitCode {
@@ -116,12 +121,13 @@ pub fn main() -> ExitCode {
     let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         [enter::ENTRY, plan] => enter::enter(plan).map(|()| Status::Good),
         [runner::ENTRY, limits] => runner::serve(limits).map(|()| Status::Good),
-        _ => run(Cli::parse()),
+        _ => run(help::parse()),
     };
     let status = result.unwrap_or_else(|error| {
         output::complain(&error);
         Status::Fault
     });
+    progress::end();
     ExitCode::from(status as u8)
 }
 
@@ -140,6 +146,10 @@ async fn run(cli: Cli) -> Result<Status> {
 }
 
 async fn dispatch(cli: Cli) -> Result<Status> {
+    // These work whatever is wrong with the settings.
+    if let Command::Reference(reference) = cli.command {
+        return reference.print();
+    }
     let (settings, output) = (Settings::load(cli.settings.as_deref())?, Output { json: cli.json });
     match cli.command {
         Command::Demo { once, agent } => {
@@ -167,6 +177,7 @@ async fn dispatch(cli: Cli) -> Result<Status> {
         Command::Gate(gate) => gate.run(settings, output).await,
         Command::Release(release) => release.run(settings, output).await,
         Command::Trace { attempt } => records::trace(&Store::open(&settings).await?, &attempt, output).await,
+        Command::Reference(reference) => reference.print(),
     }
 }
 
@@ -174,7 +185,7 @@ fn log_to_stderr(command: &Command) {
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     let lines = match command {
         Command::Serve | Command::Worker => lines.boxed(),
-        _ => lines.without_time().with_level(false).boxed(),
+        _ => lines.with_writer(progress::above(std::io::stderr)).without_time().with_level(false).boxed(),
     };
     let mut ours = Targets::new().with_target("agent_fix", Level::INFO);
     if let Command::Demo { .. } = command {
