@@ -8,6 +8,7 @@ pub mod cli;
 pub mod config;
 pub mod dataset;
 pub mod demo;
+pub mod doctor;
 pub mod environment;
 pub mod eval;
 pub mod export;

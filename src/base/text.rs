@@ -1,8 +1,8 @@
 //! Reading and shortening text.
 
-use std::{borrow::Cow, path::Path, sync::LazyLock};
+use std::{borrow::Cow, fs::File, io::Read, path::Path, sync::LazyLock};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
 /// UTF-8, unless a byte-order mark says UTF-16.
@@ -10,9 +10,20 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
+/// For a file that a person wrote.
 pub fn read(path: &Path, what: &str) -> Result<String> {
-    let bytes =
-        std::fs::read(path).with_context(|| format!("cannot read the {what} {}; check the path", path.display()))?;
+    read_up_to(path, what, 16)
+}
+
+/// A pipe or a device has no length, so the limit holds for what is read too.
+pub fn read_up_to(path: &Path, what: &str, megabytes: u64) -> Result<String> {
+    let (name, limit, mut bytes) = (path.display(), megabytes << 20, vec![]);
+    let size = File::open(path).and_then(|file| match file.metadata()?.len() {
+        size if size > limit => Ok(size),
+        _ => file.take(limit + 1).read_to_end(&mut bytes).map(|size| size as u64),
+    });
+    let size = size.with_context(|| format!("cannot read the {what} {name}; check the path"))?;
+    ensure!(size <= limit, "the {what} {name} is larger than the limit of {megabytes} MiB; shorten or split it");
     Ok(decode(&bytes).into_owned())
 }
 

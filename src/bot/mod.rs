@@ -19,6 +19,7 @@ mod worker;
 
 pub use ci::Ci;
 pub use fix::{Cause, Fix, Halt, Passage, Stage};
+pub use command::Command;
 pub use job::delivery;
 pub use once::run_once;
 

@@ -1,15 +1,16 @@
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SandboxKind {
     Bubblewrap,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
     /// The user and group id that sandboxes run as when agent-fix is started as root.
@@ -29,7 +30,7 @@ pub struct SandboxSettings {
 }
 
 /// A registry that needs a credential, which the proxy adds.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PrivateRegistry {
     pub url: Url,
@@ -40,7 +41,7 @@ pub struct PrivateRegistry {
 }
 
 /// For one sandbox.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResourceLimits {
     pub memory_megabytes: NonZeroU32,

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail};
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 use url::Url;
@@ -17,17 +18,19 @@ use crate::base::{Trouble, Usd, text};
 const DEFAULT_FILE: &str = "agent-fix.toml";
 
 /// The operator's settings: `agent-fix.toml`, overridden by the environment.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub data: PathBuf,
     pub listen: String,
+    #[schemars(with = "Option<String>")]
     pub database_url: Option<SecretString>,
     /// The root of the REST API.
     pub github_url: Url,
     pub app_id: Option<u64>,
     pub private_key_file: Option<PathBuf>,
     /// Without it, GitHub is polled.
+    #[schemars(with = "Option<String>")]
     pub webhook_secret: Option<SecretString>,
     /// How long to wait between two polls.
     pub poll_seconds: NonZeroU32,
@@ -37,12 +40,16 @@ pub struct Settings {
     pub public_url: Option<Url>,
     /// The App's OAuth identity, for signing in to the dashboard.
     pub client_id: Option<String>,
+    #[schemars(with = "Option<String>")]
     pub client_secret: Option<SecretString>,
     /// GitHub logins that see every repository and may change releases.
     pub operators: Vec<String>,
+    #[schemars(with = "Option<String>")]
     pub anthropic_api_key: Option<SecretString>,
+    #[schemars(with = "Option<String>")]
     pub openai_api_key: Option<SecretString>,
     /// Lets the command line work against this server.
+    #[schemars(with = "Option<String>")]
     pub api_token: Option<SecretString>,
     pub label: String,
     /// Where outcomes become golden tasks.

@@ -14,17 +14,13 @@ use crate::{
     },
 };
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_FILE_MEGABYTES: u64 = 256;
 const OUTCOMES: &str = "resolved, unresolved, not_applied, no_patch or infra_error";
 
 /// Any bad row fails the whole file, since leaving it out would change the rates.
 pub async fn read(path: &Path) -> Result<Vec<LedgerRow>> {
     let file = path.display();
-    ensure!(
-        path.metadata().map_or(0, |metadata| metadata.len()) <= MAX_FILE_BYTES,
-        "{file} is larger than the limit of 256 MiB"
-    );
-    let content = text::read(path, "outcomes file")?;
+    let content = text::read_up_to(path, "outcomes file", MAX_FILE_MEGABYTES)?;
     let records = match content.trim_start().starts_with(['{', '[']) {
         true => formats::read(path, "outcomes file").await?.into_iter().map(|row| (row.place, row.content)).collect(),
         false => table(&content)

@@ -170,7 +170,7 @@ fn quoted(path: &[u8]) -> String {
 }
 
 /// Undoes what editors do to a patch file: a byte-order mark, CRLF on every line, a lost final newline.
-fn as_git_wrote_it(diff: &[u8]) -> Cow<'_, [u8]> {
+pub fn as_git_wrote_it(diff: &[u8]) -> Cow<'_, [u8]> {
     let mut diff = Cow::from(diff);
     if encoding_rs::Encoding::for_bom(&diff).is_some() {
         diff = text::decode(&diff).into_owned().into_bytes().into();
@@ -188,7 +188,7 @@ fn as_git_wrote_it(diff: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// Reads `diff-tree -z --raw -p`: one record per path, an empty field, then the paths' diffs in the same order.
-fn parse_changes(mut output: &[u8]) -> Result<Vec<Change>> {
+pub fn parse_changes(mut output: &[u8]) -> Result<Vec<Change>> {
     let (mut changes, mut owner_of_diff) = (vec![], vec![]);
     while output.starts_with(b":") {
         let [record, path, rest] = output.splitn(3, |&byte| byte == 0).collect::<Vec<_>>()[..] else {
@@ -210,7 +210,9 @@ fn parse_changes(mut output: &[u8]) -> Result<Vec<Change>> {
         for hunk in diff.split("\n@@ -").skip(1) {
             let mut lines = hunk.lines();
             let header = lines.next().and_then(|header| header.split_once(" +")).context("a hunk has no header")?;
-            let start = |range: &str| range.split([',', ' ']).next().unwrap_or_default().parse::<usize>();
+            let start = |range: &str| {
+                range.split([',', ' ']).next().unwrap_or_default().parse::<u32>().map(|line| line as usize)
+            };
             let side = |sign| lines.clone().filter_map(move |line| line.strip_prefix(sign)).map(String::from);
             change.removed.extend((start(header.0)?..).zip(side('-')));
             change.added.extend((start(header.1)?..).zip(side('+')));

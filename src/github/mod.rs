@@ -8,6 +8,7 @@ mod attachments;
 mod checks;
 mod commits;
 mod deliveries;
+pub mod diagnosis;
 mod installations;
 mod issues;
 mod manifest;

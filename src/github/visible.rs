@@ -32,9 +32,11 @@ pub struct Shown {
 pub fn read(markdown: &str) -> Shown {
     let (mut shown, mut open, mut html) = (Shown::default(), Vec::<TagEnd>::new(), String::new());
     let options = Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS | Options::ENABLE_FOOTNOTES;
-    let mut in_unshown = false;
+    let (mut in_unshown, mut hiders) = (false, 0);
     for (event, range) in Parser::new_ext(markdown, options).into_offset_iter() {
-        let is_hidden = in_unshown || open.contains(&TagEnd::Image) || open.contains(&TagEnd::FootnoteDefinition);
+        let is_hidden = in_unshown || hiders > 0;
+        hiders += i32::from(matches!(event, Event::Start(Tag::Image { .. } | Tag::FootnoteDefinition(_))));
+        hiders -= i32::from(matches!(event, Event::End(TagEnd::Image | TagEnd::FootnoteDefinition)));
         shown.has_quote |= matches!(event, Event::Start(Tag::BlockQuote(_)));
         match &event {
             Event::Start(tag) => open.push(tag.to_end()),
@@ -46,7 +48,7 @@ pub fn read(markdown: &str) -> Shown {
         let begins_line = matches!(event, Event::Start(Tag::Paragraph) | Event::SoftBreak | Event::HardBreak);
         match event {
             _ if is_hidden => {}
-            Event::Text(code) if open.contains(&TagEnd::CodeBlock) => *text += &text::with_invisible_shown(&code),
+            Event::Text(code) if open.ends_with(&[TagEnd::CodeBlock]) => *text += &text::with_invisible_shown(&code),
             Event::Text(words) => *text += &text::without_invisible(&words),
             Event::Code(code) => text.extend(["`", &text::with_invisible_shown(&code), "`"]),
             Event::Html(line) => html += &line,

@@ -58,6 +58,11 @@ fn dialect(api: Api) -> &'static dyn Dialect {
     }
 }
 
+/// What a reply's events come to, without a server. For fuzzing.
+pub fn assemble(api: Api, events: Vec<Value>) -> Option<Turn> {
+    dialect(api).assemble(events).ok()
+}
+
 /// Whether the model is reached at the address of whoever made its API.
 pub fn is_at_its_maker(config: &ModelConfig) -> bool {
     let own = Url::parse(dialect(config.api).default_url()).expect("a valid URL");

@@ -7,7 +7,7 @@ mod failure;
 mod probe;
 mod responses;
 
-pub use client::{Answer, Model, Paid, is_at_its_maker};
+pub use client::{Answer, Model, Paid, assemble, is_at_its_maker};
 
 use std::sync::Arc;
 

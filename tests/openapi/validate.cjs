@@ -14,7 +14,7 @@ const resolve = (node) =>
 
 // Follows the value, so that only the schemas that it reaches are expanded.
 function tighten(reference, value, partial) {
-  const { properties, items, required, allOf, oneOf, anyOf, nullable, type, enum: allowed, maxLength } = resolve(reference);
+  const { properties, items, required, allOf, oneOf, anyOf, nullable, type, enum: allowed, maxLength, additionalProperties } = resolve(reference);
   if (value === null) return nullable ? {} : false;
   if (allOf) return tighten({ type, properties: Object.assign({}, ...allOf.map((part) => resolve(part).properties)) }, value, partial);
   const schema = { type, enum: allowed, maxLength, required: partial ? undefined : required };
@@ -23,7 +23,7 @@ function tighten(reference, value, partial) {
   if (properties && typeof value === "object") {
     const sent = Object.keys(value).filter((key) => key in properties);
     schema.properties = Object.fromEntries(sent.map((key) => [key, tighten(properties[key], value[key], partial)]));
-    schema.additionalProperties = false;
+    schema.additionalProperties = additionalProperties?.type === "string" && additionalProperties;
   }
   if (items && Array.isArray(value) && value.length) schema.items = value.map((item) => tighten(items, item, partial));
   return JSON.parse(JSON.stringify(schema));

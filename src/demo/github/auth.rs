@@ -109,7 +109,9 @@ impl Hub {
 
 pub async fn identity(State(hub): State<Arc<Hub>>, headers: HeaderMap) -> Answer {
     hub.check_jwt(&headers)?;
-    Ok((StatusCode::OK, Json(json!({ "id": APP_ID, "slug": APP_SLUG, "owner": account(APP_OWNER) }))))
+    let (app, page) = (&hub.world().registration, format!("{}/apps/{APP_SLUG}", hub.url()));
+    let app = json!({ "id": APP_ID, "slug": APP_SLUG, "owner": account(APP_OWNER), "html_url": page, "permissions": app.permissions, "events": app.events });
+    Ok((StatusCode::OK, Json(app)))
 }
 
 pub async fn create_token(

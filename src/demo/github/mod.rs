@@ -84,6 +84,7 @@ impl StandIn {
             .layer(DefaultBodyLimit::disable());
         let router =
             Router::new().fallback_service(router).layer(middleware::from_fn_with_state(hub.clone(), front::receive));
+        let router = router.layer(middleware::from_fn_with_state(hub.clone(), rest::diagnosis::keep_time));
         let router = router.layer(middleware::from_fn_with_state(tripwire.clone(), Tripwire::watch));
         let server = Local::serve(router).await?;
         hub.url.get_or_init(|| server.url.clone());

@@ -25,12 +25,14 @@ pub struct Sent {
     pub payload: Value,
     guid: String,
     at: Timestamp,
+    /// Of the answer, if one came.
+    status: Option<u16>,
 }
 
 impl Sent {
     fn json(&self, id: usize) -> Value {
         let at = format!("{:.0}", self.at);
-        json!({ "id": id, "guid": self.guid, "delivered_at": at, "event": self.event, "action": self.payload["action"] })
+        json!({ "id": id, "guid": self.guid, "delivered_at": at, "event": self.event, "action": self.payload["action"], "status_code": self.status.unwrap_or(502), "status": self.status.map_or("failed to connect".into(), |code| format!("HTTP {code}")) })
     }
 }
 
@@ -53,7 +55,13 @@ impl Hub {
         let (body, guid) = (payload.to_string(), random_id());
         let (url, [is_lost, is_late, is_doubled]) = {
             let mut world = self.world();
-            world.webhooks.push(Sent { event: event.into(), payload, guid: guid.clone(), at: Timestamp::now() });
+            world.webhooks.push(Sent {
+                event: event.into(),
+                payload,
+                guid: guid.clone(),
+                at: Timestamp::now(),
+                status: None,
+            });
             (world.webhook_url.clone(), [5, 3, 3].map(|once_in| world.strikes(once_in)))
         };
         let Some(url) = url.filter(|_| !is_lost) else { return };
@@ -73,7 +81,13 @@ impl Hub {
             });
         }
         if !is_late {
-            request().send().await.ok();
+            let status = request().send().await.ok().map(|answer| answer.status().as_u16());
+            self.world()
+                .webhooks
+                .iter_mut()
+                .rfind(|sent| sent.guid == guid)
+                .into_iter()
+                .for_each(|sent| sent.status = status);
         }
     }
 }

@@ -14,6 +14,7 @@ pub struct World {
     /// By `owner/name`.
     pub projects: BTreeMap<String, Project>,
     pub webhook_url: Option<String>,
+    pub registration: super::rest::diagnosis::Registration,
     pub token_lifetime: SignedDuration,
     /// Whether the API lies under `/api`, as on Enterprise Server.
     pub is_enterprise: bool,

@@ -1,6 +1,6 @@
 //! What `go test -json` prints. An id is `package::Test`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use serde::Deserialize;
 
@@ -20,7 +20,8 @@ struct Event {
 
 pub fn parse(text: &str) -> Option<Report> {
     text.contains(MARK).then_some(())?;
-    let (mut report, mut printed, mut unfinished) = (Report::new(), HashMap::<String, String>::new(), HashSet::new());
+    let (mut report, mut printed, mut unfinished) = (Report::new(), HashMap::<String, String>::new(), BTreeSet::new());
+    let mut failures = BTreeSet::new();
     for line in text.lines() {
         // Before Go 1.24, a build failure is a plain line.
         let failed = line.strip_prefix("FAIL\t").and_then(|rest| rest.split(' ').next());
@@ -39,7 +40,9 @@ pub fn parse(text: &str) -> Option<Report> {
             "pass" if !test.is_empty() => Status::Passed,
             "skip" if !test.is_empty() => Status::Skipped,
             // A package fails along with any of its tests, which says nothing new.
-            "fail" if !test.is_empty() || !has_failure(&report, &unfinished, &id) => Status::Failed,
+            "fail" if !test.is_empty() || !(has_test_of(&failures, &id) || has_test_of(&unfinished, &id)) => {
+                Status::Failed
+            }
             _ => {
                 unfinished.extend((action == "run").then(|| id.clone()));
                 if !output.trim_start().starts_with("=== ") && !output.trim_start().starts_with("--- ") {
@@ -49,6 +52,7 @@ pub fn parse(text: &str) -> Option<Report> {
             }
         };
         unfinished.remove(&id);
+        failures.extend((status == Status::Failed).then(|| id.clone()));
         let message = printed.remove(&id).unwrap_or_default();
         record(&mut report, id, status, &message);
     }
@@ -59,10 +63,9 @@ pub fn parse(text: &str) -> Option<Report> {
     Some(report)
 }
 
-fn has_failure(report: &Report, unfinished: &HashSet<String>, package: &str) -> bool {
+fn has_test_of(ids: &BTreeSet<String>, package: &str) -> bool {
     let prefix = format!("{package}::");
-    let mut results = report.range(prefix.clone()..).take_while(|(id, _)| id.starts_with(&prefix));
-    results.any(|(_, result)| result.status == Status::Failed) || unfinished.iter().any(|id| id.starts_with(&prefix))
+    ids.range(prefix.clone()..).next().is_some_and(|id| id.starts_with(&prefix))
 }
 
 #[cfg(test)]

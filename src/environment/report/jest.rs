@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Report, Status, record};
+use super::{Report, Status, record, shared};
 use crate::sandbox::WORKSPACE;
 
 #[derive(Deserialize)]
@@ -31,9 +31,9 @@ struct Test {
 pub fn parse(json: &str) -> Option<Report> {
     let mut report = Report::new();
     for file in serde_json::from_str::<Run>(json).ok()?.test_results {
-        let path = file.name.trim_start_matches(WORKSPACE).trim_start_matches('/');
+        let path = shared(file.name.trim_start_matches(WORKSPACE).trim_start_matches('/'));
         if file.status == "failed" && file.assertion_results.iter().all(|test| test.status != "failed") {
-            record(&mut report, path.into(), Status::Failed, &file.message);
+            record(&mut report, path.clone(), Status::Failed, &file.message);
         }
         for test in file.assertion_results {
             let status = match &test.status[..] {

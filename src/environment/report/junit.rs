@@ -5,32 +5,41 @@ use quick_xml::{
     events::{BytesStart, Event},
 };
 
-use super::{Report, Status, record};
+use super::{Report, Status, record, shared};
+
+const MAX_DEPTH: usize = 100;
 
 pub fn parse(xml: &str) -> Option<Report> {
     let mut reader = Reader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;
-    let (mut report, mut suites, mut case, mut whole) = (Report::new(), vec![], None::<String>, false);
+    // Each suite is kept with the names of those around it, and the case with its worst status so far.
+    let (mut report, mut suites, mut case, mut whole) = (Report::new(), Vec::<String>::new(), None, false);
+    let joined =
+        |outer: &str, name: &str| [outer, name].join(if outer.is_empty() || name.is_empty() { "" } else { "::" });
     loop {
+        let suite = suites.last().map_or("", String::as_str);
         match reader.read_event().ok()? {
-            Event::Start(element) => match (element.local_name().as_ref(), &case) {
-                ("testsuites", _) => suites.push(String::new()),
-                ("testsuite", _) => suites.push(attribute(&element, "name")),
+            Event::Start(element) => match (element.local_name().as_ref(), &mut case) {
+                ("testsuites" | "testsuite", _) if suites.len() == MAX_DEPTH => return None,
+                ("testsuites", _) => suites.push(suite.into()),
+                ("testsuite", _) => suites.push(shared(&joined(suite, &attribute(&element, "name")))),
                 ("testcase", _) => {
                     // Node's runner gives every test the class "test", and tells them apart by their suites.
-                    let class = Some(attribute(&element, "classname"))
-                        .filter(|class| class != "test")
-                        .map_or_else(|| suites.clone(), |class| vec![class]);
-                    let parts = class.into_iter().chain([attribute(&element, "name")]).filter(|part| !part.is_empty());
-                    let id = parts.collect::<Vec<_>>().join("::");
+                    let class = attribute(&element, "classname");
+                    let id = joined(if class == "test" { suite } else { &class }, &attribute(&element, "name"));
                     record(&mut report, id.clone(), Status::Passed, "");
-                    case = Some(id);
+                    case = Some((id, Status::Passed));
                 }
-                ("skipped", Some(id)) => record(&mut report, id.clone(), Status::Skipped, ""),
-                ("failure" | "error", Some(id)) => {
+                ("skipped", Some((id, worst @ Status::Passed))) => {
+                    *worst = Status::Skipped;
+                    record(&mut report, id.clone(), *worst, "");
+                }
+                ("failure" | "error", Some((id, worst))) => {
                     let (message, body) = (attribute(&element, "message"), reader.read_text(element.name()).ok()?);
                     let body = quick_xml::escape::unescape(&body).unwrap_or_default();
-                    record(&mut report, id.clone(), Status::Failed, if message.is_empty() { &body } else { &message });
+                    if std::mem::replace(worst, Status::Failed) != Status::Failed {
+                        record(&mut report, id.clone(), *worst, if message.is_empty() { &body } else { &message });
+                    }
                 }
                 _ => {}
             },

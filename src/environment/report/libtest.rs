@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::LazyLock};
 
 use regex::Regex;
 
-use super::{ENDED_EARLY, Report, Status, record};
+use super::{ENDED_EARLY, Report, Status, record, shared};
 
 static LINE: LazyLock<Regex> = LazyLock::new(|| {
     let kinds = r"(?mx) ^\ +Running\ (?:unittests\ )?(?<file>\S+)\ \((?:.*/)?(?<binary>[^/]+)-[0-9a-f]{16}\)$
@@ -21,7 +21,7 @@ pub fn parse(text: &str) -> Option<Report> {
     for found in LINE.captures_iter(text) {
         let part = |name| found.name(name).map(|part| part.as_str());
         if let Some(name) = part("binary").or(part("documented")) {
-            binary = Some(format!("{name} ({})", part("file").unwrap_or("doc")));
+            binary = Some(shared(&format!("{name} ({})", part("file").unwrap_or("doc"))));
         }
         let unfinished = || format!("{}::{ENDED_EARLY}", binary.as_deref().unwrap_or_default());
         if part("begins").is_some() {

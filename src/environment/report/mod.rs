@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::text;
+use crate::base::{digest, text};
 
 /// Ends the id that stands for a test binary that never reached its last test.
 pub const ENDED_EARLY: &str = "(ended early)";
@@ -52,6 +52,13 @@ pub fn readable(output: String, report: Option<&Report>) -> String {
         .map(|line| format!("{line}\n"))
         .collect();
     format!("{plain}{listed}{} of {} failed\n", failures.len(), text::count(report.len(), "test"))
+}
+
+/// For the part of an id that many tests share, so that a report cannot grow with the square of its size.
+fn shared(name: &str) -> String {
+    const MOST_BYTES: usize = 400;
+    let (start, rest) = name.split_at(name.floor_char_boundary(MOST_BYTES));
+    if rest.is_empty() { start.into() } else { format!("{start}…{}", digest([rest])) }
 }
 
 /// When two entries share an id, the worse one stands.

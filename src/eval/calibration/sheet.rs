@@ -1,6 +1,6 @@
 //! The sheet that people fill in, read back as spreadsheets save it.
 
-use std::{collections::BTreeMap, fs::File, io::Read, path::Path};
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -13,18 +13,13 @@ use crate::{
 };
 
 const COLUMNS: [&str; 4] = ["case", "rating", "note", "rater"];
-const MAX_BYTES: usize = 16 << 20;
 
 pub fn blank<'a>(cases: impl Iterator<Item = &'a str>) -> String {
     cases.fold(COLUMNS.join(",") + "\n", |sheet, case| sheet + case + ",,,\n")
 }
 
 pub fn load(file: &Path) -> Result<String> {
-    let (name, mut bytes) = (file.display(), vec![]);
-    let read = File::open(file).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes));
-    let size = read.with_context(|| format!("cannot read the ratings {name}; check the path"))?;
-    ensure!(size <= MAX_BYTES, "{name} is larger than the limit of {} MiB; split it", MAX_BYTES >> 20);
-    Ok(text::decode(&bytes).into_owned())
+    text::read(file, "ratings")
 }
 
 /// Without the spaces, capitals and quotes that typing or a spreadsheet adds.

@@ -124,7 +124,7 @@ impl Diffs {
 }
 
 /// Reads one record per file, an empty field, and then the files' diffs in the same order.
-fn parse(mut output: &[u8]) -> Option<Vec<FileDiff>> {
+pub fn parse(mut output: &[u8]) -> Option<Vec<FileDiff>> {
     let (mut files, mut owners) = (vec![], vec![]);
     while let Some(record) = field(&mut output).and_then(|record| record.strip_prefix(b":")) {
         let [old_mode, mode, old_object, object, status] =
@@ -149,7 +149,7 @@ fn parse(mut output: &[u8]) -> Option<Vec<FileDiff>> {
         } else if let Some(header) = line.strip_prefix("@@ -") {
             let (old, new) = header.split_once(" @@")?.0.split_once(" +")?;
             let block = Block { old_start: start(old)?, new_start: start(new)?, removed: vec![], added: vec![] };
-            files[owner].blocks.push(block);
+            files.get_mut(owner)?.blocks.push(block);
             is_in_block = true;
         } else if is_in_block {
             let block = files[owner].blocks.last_mut()?;
@@ -169,5 +169,5 @@ fn field<'a>(output: &mut &'a [u8]) -> Option<&'a [u8]> {
 /// Git numbers an empty range by the line before it.
 fn start(range: &str) -> Option<usize> {
     let (first, length) = range.split_once(',').unwrap_or((range, "1"));
-    Some(first.parse::<usize>().ok()? + usize::from(length == "0"))
+    Some(first.parse::<u32>().ok()? as usize + usize::from(length == "0"))
 }

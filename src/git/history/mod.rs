@@ -2,7 +2,7 @@
 
 mod diffs;
 
-pub use diffs::{Block, Diffs, FileDiff, Version};
+pub use diffs::{Block, Diffs, FileDiff, Version, parse as parse_diffs};
 
 use std::collections::HashMap;
 

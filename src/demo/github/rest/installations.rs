@@ -10,7 +10,7 @@ use axum::{
 };
 use serde_json::json;
 
-use super::{Answer, Hub, Parameters, auth, ok, page};
+use super::{Answer, Hub, Parameters, ok, page};
 
 pub fn routes() -> Router<Arc<Hub>> {
     Router::new().route("/app/installations", get(list)).route("/installation/repositories", get(repositories))
@@ -22,8 +22,8 @@ async fn list(State(hub): State<Arc<Hub>>, Query(query): Query<Parameters>, head
     let firsts: BTreeMap<_, _> =
         world.projects.values().filter_map(|project| Some((project.installation?, project))).collect();
     let installations = firsts.into_iter().map(|(id, project)| {
-        let (account, permissions) = (project.owner(), auth::installed_permissions());
-        json!({ "id": id, "account": account, "permissions": permissions, "created_at": project.installed_at, "suspended_at": null })
+        let (account, permissions) = (project.owner(), &world.registration.granted);
+        json!({ "id": id, "account": account, "permissions": permissions, "created_at": project.installed_at, "suspended_at": world.registration.suspended_at })
     });
     ok(page(&query, installations))
 }

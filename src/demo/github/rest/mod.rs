@@ -2,6 +2,7 @@
 
 mod checks;
 mod conditions;
+pub mod diagnosis;
 mod git_data;
 mod installations;
 mod issues;
@@ -69,6 +70,7 @@ pub fn routes() -> Router<Arc<Hub>> {
         .route("/app/hook/deliveries", get(webhooks::list))
         .route("/app/hook/deliveries/{id}", get(webhooks::get))
         .merge(installations::routes())
+        .merge(diagnosis::routes())
         .route("/graphql", post(graphql::answer))
         .route("/user-attachments/{name}", get(attachment))
         .nest("/repos/{owner}/{name}", in_repository)
