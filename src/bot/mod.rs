@@ -18,8 +18,8 @@ mod texts;
 mod worker;
 
 pub use ci::Ci;
-pub use fix::{Cause, Fix, Halt, Passage, Stage};
 pub use command::Command;
+pub use fix::{Cause, Fix, Halt, Passage, Stage};
 pub use job::delivery;
 pub use once::run_once;
 
