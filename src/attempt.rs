@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     agent::{Agent, AgentVersion, Assignment, Briefing, Stop},
-    base::{Usd, text},
+    base::{Usd, secrets, text},
     config::{ModelConfig, RepositoryConfig, Settings},
     environment::{Environment, Host, Warm},
     git::Repo,
@@ -111,6 +111,7 @@ impl Pipeline {
             explanation: agent.progress.explanation,
             verdict,
         };
+        let outcome = secrets::redacted(outcome)?;
         store.end_attempt(id, &outcome, &patch).await.context("cannot store the attempt")?;
         Ok((outcome, patch))
     }

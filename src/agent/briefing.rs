@@ -5,7 +5,7 @@ use askama::Template;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    base::{Image, text},
+    base::{Image, secrets, text},
     environment::{Environment, Workspace},
 };
 
@@ -39,7 +39,7 @@ struct TaskPrompt<'a> {
 
 impl Briefing {
     pub fn of(issue: String) -> Self {
-        Self { issue, may_ask: true, ..Self::default() }
+        Self { issue: secrets::redact(&issue).into_owned(), may_ask: true, ..Self::default() }
     }
 
     pub(super) fn prompt(&self, environment: &Environment) -> Result<String> {

@@ -19,10 +19,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use self::trace::Next;
 use crate::{
-    base::text,
+    base::{secrets, text},
     environment::Workspace,
-    model::{Answer, Message, Model, Paid, Request, ToolCall},
-    store::{Cap, Store},
+    model::{Answer, Message, Model, Paid, Request, StopReason, ToolCall},
+    store::{Cap, Store, Tenure, Transaction},
     verify::{Grade, MAX_PATCH_BYTES, Verdict, VerdictText},
 };
 
@@ -85,7 +85,10 @@ impl<'a> Agent<'a> {
         loop {
             match self.progress.next(&self.assignment.version.limits) {
                 Next::Stop(stop) => return Ok(stop),
-                Next::Run(calls) => self.run_tools(&calls).await?,
+                Next::Run(calls) => {
+                    let results = self.run_tools(&calls, self.progress.steps).await?;
+                    self.record(results).await?;
+                }
                 Next::Ask => {
                     if let Some(stop) = self.ask().await? {
                         return Ok(stop);
@@ -105,10 +108,17 @@ impl<'a> Agent<'a> {
     }
 
     async fn ask(&mut self) -> Result<Option<Stop>> {
-        if !self.progress.calls_since_checkpoint.is_empty() && self.last_checkpoint.elapsed() >= CHECKPOINT_INTERVAL {
-            self.checkpoint().await?;
+        let is_stopping = Tenure::is_stopping();
+        if !self.progress.calls_since_checkpoint.is_empty()
+            && (is_stopping || self.last_checkpoint.elapsed() >= CHECKPOINT_INTERVAL)
+            && let Some(checkpoint) = self.checkpoint().await?
+        {
+            self.record(checkpoint).await?;
         }
-        let Assignment { attempt, store, .. } = self.assignment;
+        // A call that was cut off by the end of the process would be paid for twice.
+        if is_stopping {
+            return Tenure::park().await;
+        }
         let started = Instant::now();
         let Paid { turn, cost, reservation } = match tokio::time::timeout(self.time_left(), self.next_turn()).await {
             Err(_) => return Ok(Some(Stop::TimeLimit)),
@@ -120,13 +130,18 @@ impl<'a> Agent<'a> {
                 }
             },
         };
-        let entry = Entry::Turn { turn, cost_usd: cost, seconds: started.elapsed().as_secs_f64() };
-        let mut transaction = store.begin().await?;
+        let (seconds, calls) = (started.elapsed().as_secs_f64(), turn.calls.clone());
+        let turn = secrets::redacted(turn)?;
+        let is_altered = turn.stop == StopReason::ToolUse && turn.calls != calls;
+        let mut entries = vec![Entry::Turn { turn, cost_usd: cost, seconds }];
+        // The stored calls would write other bytes, so a restart must find them run and their effect saved.
+        if is_altered {
+            entries.push(self.run_tools(&calls, self.progress.steps + 1).await?);
+            entries.extend(self.checkpoint().await?);
+        }
+        let mut transaction = self.assignment.store.begin().await?;
         transaction.settle(&reservation, cost).await?;
-        transaction.append_trace(attempt, self.progress.entries, &entry).await?;
-        transaction.commit().await?;
-        self.progress.absorb(entry);
-        Ok(None)
+        self.commit(transaction, entries).await.map(|()| None)
     }
 
     /// Some models take no images, and any may refuse a damaged one. The work then goes on without them.
@@ -144,31 +159,41 @@ impl<'a> Agent<'a> {
     }
 
     /// In order, because a reply often edits a file and then tests it.
-    async fn run_tools(&mut self, calls: &[ToolCall]) -> Result<()> {
+    async fn run_tools(&mut self, calls: &[ToolCall], step: usize) -> Result<Entry> {
         let (started, mut results) = (Instant::now(), vec![]);
         for call in calls {
-            let summary = text::headline(&format!("{} {}", call.name, call.arguments), 120);
-            tracing::info!("step {} ({}): {summary}", self.progress.steps, self.progress.cost);
+            let summary = text::headline(&format!("{} {}", call.name, secrets::redact(&call.arguments)), 120);
+            tracing::info!("step {step} ({}): {summary}", self.progress.cost);
             let time_left = self.time_left().saturating_sub(started.elapsed());
             results.push(tools::run(&mut self.workspace, call, time_left).await?);
         }
-        self.record(Entry::Results { results, seconds: started.elapsed().as_secs_f64() }).await
+        Ok(Entry::Results { results, seconds: started.elapsed().as_secs_f64() })
     }
 
-    async fn checkpoint(&mut self) -> Result<()> {
+    async fn checkpoint(&mut self) -> Result<Option<Entry>> {
         self.last_checkpoint = Instant::now();
         let changes = self.workspace.changes(MAX_PATCH_BYTES).await?;
-        if changes.succeeded() && !changes.clipped {
-            self.record(Entry::Checkpoint { patch: BASE64_STANDARD.encode(changes.stdout) }).await?;
-        }
-        Ok(())
+        let is_whole = changes.succeeded() && !changes.clipped;
+        Ok(is_whole.then(|| Entry::Checkpoint { patch: BASE64_STANDARD.encode(changes.stdout) }))
     }
 
     async fn record(&mut self, entry: Entry) -> Result<()> {
-        let mut transaction = self.assignment.store.begin().await?;
-        transaction.append_trace(self.assignment.attempt, self.progress.entries, &entry).await?;
+        self.commit(self.assignment.store.begin().await?, vec![entry]).await
+    }
+
+    /// The conversation goes on from what was stored, so the model never reads a secret, and a restart changes nothing.
+    async fn commit(&mut self, mut transaction: Transaction, entries: Vec<Entry>) -> Result<()> {
+        let mut stored = vec![];
+        for (position, entry) in (self.progress.entries..).zip(entries) {
+            let entry = match entry {
+                Entry::Turn { .. } | Entry::Checkpoint { .. } => entry,
+                told => secrets::redacted(told)?,
+            };
+            transaction.append_trace(self.assignment.attempt, position, &entry).await?;
+            stored.push(entry);
+        }
         transaction.commit().await?;
-        self.progress.absorb(entry);
+        stored.into_iter().for_each(|entry| self.progress.absorb(entry));
         Ok(())
     }
 }

@@ -3,19 +3,23 @@
 mod brief;
 mod ci;
 mod command;
+mod done;
 mod fix;
 mod job;
 mod listen;
 mod mining;
+mod mirrors;
 mod outcomes;
 mod reconcile;
 mod scoring;
 mod steps;
 mod texts;
+mod trials;
 mod worker;
 
 pub use fix::{Fix, Halt, Stage};
 pub use job::delivery;
+pub use worker::TRIES;
 
 use anyhow::{Context, Result};
 
@@ -147,12 +151,16 @@ impl Bot {
         Ok(Fetched { repo, default_branch, tip, target })
     }
 
-    /// The version that was promoted, or with no release the one in the settings.
-    async fn version_for(&self, fix: &Fix) -> Result<AgentVersion> {
-        match Releases::load(&self.store).await?.for_fix(&fix.key) {
-            Some(release) => Ok(release.agent.clone()),
-            None => Ok(AgentVersion::freeze(self.settings().load_agent()?)),
+    /// This machine's mirror lacks a commit that only another has fetched, once no branch leads to it.
+    async fn bring(&self, repository: &RepositoryId, repo: &Repo, commit: &str) -> Result<()> {
+        if repo.tree_id(commit).await.is_err() {
+            self.app.repository(repository).fetch(self.settings(), &[commit]).await?;
         }
+        Ok(())
+    }
+
+    async fn version_for(&self, fix: &Fix) -> Result<AgentVersion> {
+        Releases::load(&self.store).await?.version(self.settings(), Some(&fix.key))
     }
 
     /// An attempt that has ended, with its patch.

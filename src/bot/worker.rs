@@ -1,41 +1,103 @@
 //! Runs jobs: holds each by a lease, retries it by a fixed rule, and stores what it did in one transaction.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use anyhow::{Result, anyhow};
-use jiff::Timestamp;
-use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
-use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
+use prometheus_client::metrics::{counter::Counter, family::Family};
+use tokio::{
+    sync::Semaphore,
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span};
 
 use super::{
-    Bot, Done,
-    fix::{Effect, Event, Fix, Progress},
+    Bot,
+    done::{fix_span, given_up, store},
     job::Job,
 };
 use crate::{
-    base::{Trouble, Usd},
-    github::Uninstalled,
-    store::{Lease, Queue, Transaction},
+    base::Trouble,
+    store::{Ending, Lease, Queue, Tenure, Transaction},
 };
 
 const QUICK_JOBS_AT_ONCE: usize = 8;
 /// For delayed jobs, and those that other processes queue.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// Nobody waits for an experiment by the second.
+const TRIAL_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(3600);
-const REVIVAL_DELAY: Duration = Duration::from_secs(6 * 3600);
-const MAX_REVIVALS: u8 = 28;
 /// After a failure its slot rests, so that a backlog does not hammer whatever is down.
 const REST: Duration = Duration::from_secs(1);
+/// How long a process that is stopping tries to hand its jobs back. Their leases end in any case.
+const HANDING_BACK: Duration = Duration::from_secs(3);
+/// In an upgrade, a newer process may queue a job that this one cannot read. Some hours of tries outlast that.
+const MAX_UNREAD_TRIES: i64 = 16;
+
+type ByOutcome = Family<[(&'static str, &'static str); 2], Counter>;
+
+/// Each begins at zero, since Prometheus sees no increase in a series that has just appeared.
+pub static TRIES: LazyLock<ByOutcome> = LazyLock::new(|| {
+    let tries = ByOutcome::default();
+    for (queue, outcome) in Queue::ALL.into_iter().flat_map(|queue| Tried::ALL.map(|outcome| (queue, outcome))) {
+        tries.get_or_create_owned(&outcome.labels(queue));
+    }
+    tries
+});
+
+/// How one try of a job ended.
+#[derive(Clone, Copy)]
+pub(super) enum Tried {
+    Done,
+    Retried,
+    Failed,
+    HandedBack,
+    Lost,
+}
+
+impl Tried {
+    const ALL: [Self; 5] = [Self::Done, Self::Retried, Self::Failed, Self::HandedBack, Self::Lost];
+
+    fn labels(self, queue: Queue) -> [(&'static str, &'static str); 2] {
+        let outcome = match self {
+            Self::Done => "done",
+            Self::Retried => "retried",
+            Self::Failed => "failed",
+            Self::HandedBack => "handed_back",
+            Self::Lost => "lost",
+        };
+        [("queue", queue.name()), ("outcome", outcome)]
+    }
+}
+
+/// One job in this process's hands.
+pub(super) struct Shift {
+    pub bot: Arc<Bot>,
+    pub lease: Lease,
+    stopping: CancellationToken,
+}
 
 impl Bot {
-    /// Works until dropped. Whatever is running then is taken up again when its lease ends.
-    pub async fn work(self) -> Infallible {
+    /// Works until `stopping` is cancelled, and then until each job under way is done or handed back.
+    pub async fn work(self, stopping: CancellationToken) {
         let bot = Arc::new(self);
+        tracing::info!("ready for jobs");
+        let queues = async {
+            tokio::join!(
+                bot.serve(Queue::Quick, QUICK_JOBS_AT_ONCE, &stopping),
+                bot.serve(Queue::Slow, bot.settings().attempts_at_once.get(), &stopping),
+                bot.serve(Queue::Trial, bot.settings().trials_at_once.get(), &stopping),
+            )
+        };
         tokio::select! {
-            never = bot.serve(Queue::Quick, QUICK_JOBS_AT_ONCE) => never,
-            never = bot.schedule_reconciling() => never,
-            never = bot.serve(Queue::Slow, bot.settings().attempts_at_once.get()) => never,
+            _ = queues => {}
+            () = async { stopping.cancelled().await; sleep(bot.grace() + HANDING_BACK).await } => {}
+            never = bot.schedule_reconciling() => match never {},
+            never = bot.sweep_mirrors() => match never {},
         }
     }
 
@@ -43,146 +105,125 @@ impl Bot {
         Duration::from_secs(self.settings().lease_seconds.get().into())
     }
 
-    async fn serve(self: &Arc<Self>, queue: Queue, at_once: usize) -> Infallible {
+    fn grace(&self) -> Duration {
+        Duration::from_secs(self.settings().shutdown_seconds.into())
+    }
+
+    async fn serve(self: &Arc<Self>, queue: Queue, at_once: usize, stopping: &CancellationToken) {
         let (slots, mut new_jobs, mut running) =
             (Arc::new(Semaphore::new(at_once)), self.store.job_signal(), JoinSet::new());
+        let interval = if queue == Queue::Trial { TRIAL_POLL_INTERVAL } else { POLL_INTERVAL };
         loop {
             while running.try_join_next().is_some() {}
             let slot = slots.clone().acquire_owned().await;
+            if stopping.is_cancelled() {
+                break;
+            }
             new_jobs.mark_unchanged();
             match self.store.claim(queue, self.lease_time()).await {
                 Ok(Some(lease)) => {
-                    let bot = self.clone();
+                    let shift = Shift { bot: self.clone(), lease, stopping: stopping.clone() };
                     running.spawn(async move {
-                        if let Err(error) = bot.run(&lease).await {
-                            tracing::error!("a job's result was not stored, so it will run again: {error:#}");
-                        }
+                        shift.run(queue).await;
                         drop(slot);
                     });
                 }
-                Ok(None) => drop(tokio::time::timeout(POLL_INTERVAL, new_jobs.changed()).await),
+                Ok(None) => drop(timeout(interval, new_jobs.changed()).await),
                 Err(error) => {
                     tracing::error!("cannot take a job: {error:#}");
                     sleep(REST).await;
                 }
             }
         }
+        while running.join_next().await.is_some() {}
     }
+}
 
-    async fn run(self: Arc<Self>, lease: &Lease) -> Result<()> {
-        let job: Job = serde_json::from_str(&lease.payload)?;
-        let span = job.fix().map_or_else(tracing::Span::none, |id| tracing::info_span!("fix", id));
-        let result = if lease.tries > job.max_tries() {
-            Err(anyhow!(Trouble::lasting("the server was interrupted each time that it tried")))
-        } else {
-            // In a task of its own, a panic is just another failure.
-            let (bot, job) = (self.clone(), job.clone());
-            let work =
-                AbortOnDropHandle::new(tokio::spawn(async move { bot.perform(job).await }.instrument(span.clone())));
-            tokio::select! {
-                result = work => result.unwrap_or_else(|panic| Err(panic.into())),
-                () = self.keep(lease) => return Ok(()),
+impl Shift {
+    async fn run(self, queue: Queue) {
+        let job = (queue != Queue::Trial).then(|| serde_json::from_str::<Job>(&self.lease.payload));
+        let span = job.iter().flatten().find_map(Job::fix).map_or_else(Span::none, fix_span);
+        let work = async {
+            match job {
+                Some(Ok(job)) => self.run_job(job).await,
+                Some(Err(error)) => self.pass_over(error).await,
+                None => self.run_trial().await,
             }
         };
-
-        let failed = result.is_err();
-        let mut transaction = self.store.begin().await?;
-        let (still_held, done) = match result {
-            Ok(done) => (transaction.finish(lease).await?, done),
-            Err(error) => {
-                let (trouble, details) = (Trouble::of(&error), format!("{error:#}"));
-                span.in_scope(|| {
-                    tracing::warn!("try {} of at most {} failed: {details}", lease.tries, job.max_tries())
-                });
-                match retry_delay(&trouble, lease.tries, job.max_tries()) {
-                    Some(delay) => (transaction.retry(lease, delay, &details).await?, Done::default()),
-                    None => (transaction.give_up(lease, &details).await?, given_up(&job, &error)),
-                }
-            }
-        };
-        if still_held {
-            store(&mut transaction, done).await?;
-            transaction.commit().await?;
-        } else {
-            drop(transaction);
+        let tried = work.instrument(span.clone()).await;
+        span.in_scope(|| match &tried {
+            Ok(Tried::Lost) => tracing::warn!("the job has passed to another worker"),
+            Err(error) => tracing::error!("a job's result was not stored, so it will run again: {error:#}"),
+            Ok(_) => {}
+        });
+        let tried = tried.unwrap_or(Tried::Lost);
+        TRIES.get_or_create(&tried.labels(queue)).inc();
+        if matches!(tried, Tried::Retried | Tried::Failed) {
+            self.stopping.run_until_cancelled(sleep(REST)).await;
         }
-        if failed {
-            sleep(REST).await;
-        }
-        Ok(())
     }
 
-    /// Renews the lease, and returns only when it has passed to another worker.
-    async fn keep(&self, lease: &Lease) {
-        loop {
-            sleep(self.lease_time() / 3).await;
-            if let Ok(false) = self.store.renew(lease, self.lease_time()).await {
-                return;
-            }
+    /// Does the work under the lease, unless the job has used up its tries without any being seen to end.
+    pub async fn hold<T: Send + 'static>(
+        &self,
+        max_tries: i64,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Ending<T> {
+        let Self { bot, lease, stopping } = self;
+        if lease.tries > max_tries {
+            return Ending::Finished(Err(anyhow!(Trouble::lasting(
+                "the server was interrupted each time that it tried"
+            ))));
         }
+        Tenure::new(&bot.store, lease, bot.lease_time(), stopping).run(bot.grace(), work).await
+    }
+
+    async fn run_job(&self, job: Job) -> Result<Tried> {
+        let (bot, work) = (self.bot.clone(), job.clone());
+        let result = match self.hold(job.max_tries(), async move { bot.perform(work).await }).await {
+            Ending::Finished(result) => result,
+            Ending::Interrupted => return self.hand_back(Duration::ZERO).await,
+            Ending::Lost => return Ok(Tried::Lost),
+        };
+        let mut transaction = self.bot.store.begin().await?;
+        let (tried, done) = match result {
+            Ok(done) => (if transaction.finish(&self.lease).await? { Tried::Done } else { Tried::Lost }, done),
+            Err(error) => (self.fail(&mut transaction, &error, job.max_tries()).await?, given_up(&job, &error)?),
+        };
+        match tried {
+            Tried::Lost => return Ok(tried),
+            Tried::Done | Tried::Failed => store(&mut transaction, done).await?,
+            Tried::Retried | Tried::HandedBack => {}
+        }
+        transaction.commit().await.map(|()| tried)
+    }
+
+    pub async fn pass_over(&self, error: serde_json::Error) -> Result<Tried> {
+        let (mut transaction, error) = (self.bot.store.begin().await?, anyhow!(error).context("cannot read the job"));
+        let tried = self.fail(&mut transaction, &error, MAX_UNREAD_TRIES).await?;
+        transaction.commit().await.map(|()| tried)
+    }
+
+    pub async fn hand_back(&self, delay: Duration) -> Result<Tried> {
+        let mut transaction = self.bot.store.begin().await?;
+        let tried = if transaction.hand_back(&self.lease, delay).await? { Tried::HandedBack } else { Tried::Lost };
+        transaction.commit().await.map(|()| tried)
+    }
+
+    async fn fail(&self, transaction: &mut Transaction, error: &anyhow::Error, max_tries: i64) -> Result<Tried> {
+        let (lease, details) = (&self.lease, format!("{error:#}"));
+        tracing::warn!("try {} of at most {max_tries} failed: {details}", lease.tries);
+        let (still_held, tried) = match retry_delay(&Trouble::of(error), lease.tries, max_tries) {
+            Some(delay) => (transaction.retry(lease, delay, &details).await?, Tried::Retried),
+            None => (transaction.give_up(lease, &details).await?, Tried::Failed),
+        };
+        Ok(if still_held { tried } else { Tried::Lost })
     }
 }
 
 fn retry_delay(trouble: &Trouble, tries: i64, max_tries: i64) -> Option<Duration> {
     let doubling = Duration::from_secs(1 << (tries - 1).clamp(0, 20)).min(LONGEST_DELAY);
     trouble.retry_after.filter(|_| tries < max_tries).map(|asked| asked.max(doubling))
-}
-
-/// What a Fix is told when one of its jobs has failed for good.
-fn given_up(job: &Job, error: &anyhow::Error) -> Done {
-    match (job, job.fix()) {
-        (_, Some(fix)) if error.is::<Uninstalled>() => Done::event(fix, Event::Uninstalled),
-        (Job::Step { fix, epoch, .. }, _) => {
-            Done::event(*fix, Event::Stepped(*epoch, Progress::Failed(Trouble::of(error))))
-        }
-        // Otherwise a suspension or a long outage would leave the comment saying for ever that work goes on.
-        (&Job::Report { fix, revivals }, _) if revivals < MAX_REVIVALS => {
-            Done::then(Job::Report { fix, revivals: revivals + 1 }.after(REVIVAL_DELAY))
-        }
-        _ => Done::default(),
-    }
-}
-
-async fn store(transaction: &mut Transaction, Done { new_fix, events, jobs }: Done) -> Result<()> {
-    if let Some(mut fix) = new_fix {
-        let effects = fix.begin();
-        if let Some(id) = transaction.insert_fix(&fix.row()).await? {
-            tracing::info!("fix {id} begins on {}#{}", fix.repository.name, fix.issue.number);
-            carry_out(transaction, id, &fix, effects).await?;
-        }
-    }
-    for (id, event) in events {
-        let mut fix: Fix = transaction.lock_fix(id).await?;
-        let (epoch, effects) = (fix.epoch, fix.advance(event, Timestamp::now()));
-        if fix.epoch != epoch {
-            tracing::info!("fix {id} is {}", fix.stage.name());
-        }
-        transaction.update_fix(id, &fix.row()).await?;
-        carry_out(transaction, id, &fix, effects).await?;
-    }
-    transaction.enqueue(jobs).await
-}
-
-async fn carry_out(transaction: &mut Transaction, id: i64, fix: &Fix, effects: Vec<Effect>) -> Result<()> {
-    let cost = transaction.spent(&fix.budget(Usd::ZERO)).await?;
-    let change = transaction.save_change(&fix.change(id, cost)).await?;
-    for effect in effects {
-        let repository = fix.repository.clone();
-        let job = match effect {
-            Effect::Step => Job::step(id, fix, None),
-            Effect::Report => Job::Report { fix: id, revivals: 0 },
-            Effect::Sync => Job::sync(id, fix, &repository),
-            Effect::Follow => Job::Follow { fix: id },
-            Effect::Score => Job::Score { fix: id },
-            Effect::Reply { to, on, reply } => Job::Reply { repository, on, to: Some(to), reply },
-            Effect::Record(signal) => {
-                transaction.add_signal(change, &signal).await?;
-                continue;
-            }
-        };
-        transaction.enqueue([job.now()]).await?;
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 
 use super::string;
-use crate::base::text;
+use crate::base::{secrets, text};
 
 const TOO_LONG: &[&str] = &[
     "prompt is too long",
@@ -39,7 +39,7 @@ pub enum Failure {
 impl Failure {
     pub fn of_response(status: StatusCode, headers: &HeaderMap, body: &str) -> Self {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
-        let said = serde_json::from_str(body).map_or_else(|_| text::headline(body, 200), |body| message(&body));
+        let said = serde_json::from_str(body).map_or_else(|_| quote(body, 200), |body| message(&body));
         let said = format!("{}: {said}", status.as_u16());
         match (status.as_u16(), header("x-should-retry"), Self::by_wording(body)) {
             (401 | 403, ..) => Self::WrongKey,
@@ -67,7 +67,12 @@ impl Failure {
 fn message(body: &Value) -> String {
     let body = body.get(0).unwrap_or(body);
     let places = [&body["error"]["message"], &body["message"], &body["error"]];
-    text::headline(places.into_iter().map(string).find(|text| !text.is_empty()).unwrap_or("no reason given"), 300)
+    quote(places.into_iter().map(string).find(|text| !text.is_empty()).unwrap_or("no reason given"), 300)
+}
+
+/// Redacted before it is cut, since half a key would not be recognised.
+fn quote(said: &str, chars: usize) -> String {
+    text::headline(&secrets::redact(said), chars)
 }
 
 fn retry_after(milliseconds: Option<&str>, seconds_or_date: Option<&str>, now: Timestamp) -> Option<Duration> {

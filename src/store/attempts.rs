@@ -16,15 +16,13 @@ impl Store {
     pub async fn start_attempt(&self, id: &str, start: &(impl Serialize + Sync)) -> Result<()> {
         let insert =
             sqlx::query("INSERT INTO attempts (id, started_at, start) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-        insert.bind(id).bind(now()).bind(serde_json::to_string(start)?).execute(&self.writer).await?;
-        Ok(())
+        self.write(insert.bind(id).bind(now()).bind(serde_json::to_string(start)?)).await.map(drop)
     }
 
     /// Safe to repeat: the first outcome stands.
     pub async fn end_attempt(&self, id: &str, outcome: &(impl Serialize + Sync), patch: &[u8]) -> Result<()> {
         let update = sqlx::query("UPDATE attempts SET outcome = $1, patch = $2 WHERE id = $3 AND outcome IS NULL");
-        update.bind(serde_json::to_string(outcome)?).bind(patch).bind(id).execute(&self.writer).await?;
-        Ok(())
+        self.write(update.bind(serde_json::to_string(outcome)?).bind(patch).bind(id)).await.map(drop)
     }
 
     pub async fn attempt<S: DeserializeOwned, O: DeserializeOwned>(

@@ -1,14 +1,21 @@
 //! Webhook deliveries, written by group commit: all that arrive during one disk sync share the next.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use axum::body::Bytes;
 use serde::Serialize;
 use sqlx::AssertSqlSafe;
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
 
 use super::{NewJob, Store, now, placeholders};
 
 const MAX_BATCH: usize = 128;
+/// The pool would wait much longer for a database that is down, and be slow to notice its return.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Delivery {
     pub id: String,
@@ -68,7 +75,8 @@ impl Store {
         let insert = deliveries.iter().fold(sqlx::query(AssertSqlSafe(sql)), |insert, delivery| {
             insert.bind(&delivery.id).bind(&delivery.event).bind(now()).bind(&delivery.payload[..])
         });
-        let mut transaction = self.begin().await?;
+        let mut transaction =
+            timeout(CONNECT_TIMEOUT, self.begin()).await.context("the database does not answer")??;
         insert.execute(&mut *transaction.sql).await?;
         let keyed = |Delivery { id, job, .. }| Some(NewJob { once_key: Some(format!("delivery {id}")), ..job? });
         transaction.enqueue(deliveries.into_iter().filter_map(keyed).collect::<Vec<_>>()).await?;
@@ -92,7 +100,7 @@ impl Store {
 
     pub async fn mark_deliveries_read(&self, until: jiff::Timestamp) -> Result<()> {
         let update = sqlx::query("UPDATE bookmarks SET moment = $1 WHERE name = 'deliveries'");
-        Ok(update.bind(until.as_millisecond()).execute(&self.writer).await.map(drop)?)
+        self.write(update.bind(until.as_millisecond())).await.map(drop)
     }
 
     pub async fn delivery_payload(&self, id: &str) -> Result<Option<Vec<u8>>> {

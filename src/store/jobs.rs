@@ -1,25 +1,34 @@
 //! A durable job queue. A worker holds a job by a lease; the job's count of tries fences out an earlier holder.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use sqlx::AssertSqlSafe;
+use sqlx::{Any, AssertSqlSafe, any::AnyArguments, query::Query};
 use tokio::sync::watch;
 
 use super::{Dialect, Store, Transaction, now, placeholders};
+use crate::base::secrets;
+
+/// The database's clock, so that machines need not agree on when a lease ends.
+pub(super) const NOW: &str = "CAST(unixepoch('subsec') * 1000 AS BIGINT)";
 
 /// Jobs that take minutes wait apart, so that they never hold up the ones that answer people.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Queue {
     Quick,
     Slow,
+    /// Experiments' attempts, which thereby never take a Fix's place.
+    Trial,
 }
 
 impl Queue {
-    fn name(self) -> &'static str {
+    pub const ALL: [Self; 3] = [Self::Quick, Self::Slow, Self::Trial];
+
+    pub fn name(self) -> &'static str {
         match self {
             Self::Quick => "quick",
             Self::Slow => "slow",
+            Self::Trial => "trial",
         }
     }
 }
@@ -37,16 +46,33 @@ pub struct NewJob {
     pub delay: Duration,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Lease {
     id: i64,
     /// Counts this one.
     pub tries: i64,
-    pub payload: String,
+    pub payload: Arc<str>,
 }
 
-fn after(delay: Duration) -> i64 {
-    now().saturating_add(delay.as_millis().try_into().unwrap_or(i64::MAX))
+/// How far a job has come, for whoever waits for it.
+pub enum Fate {
+    Waiting,
+    Running,
+    Answered(String),
+    /// With the error.
+    Failed(String),
+}
+
+fn milliseconds(delay: Duration) -> i64 {
+    delay.as_millis().min(1 << 60) as i64
+}
+
+impl Lease {
+    /// Changes the job only while this lease holds it. The assignments' own parameters begin at `$3`.
+    fn statement(&self, assignments: &str) -> Query<'static, Any, AnyArguments> {
+        let sql = format!("UPDATE jobs SET {assignments} WHERE id = $1 AND tries = $2 AND state = 'running'");
+        sqlx::query(AssertSqlSafe(sql)).bind(self.id).bind(self.tries)
+    }
 }
 
 impl Store {
@@ -60,17 +86,18 @@ impl Store {
         let skip_locked = if self.dialect == Dialect::Postgres { "FOR UPDATE SKIP LOCKED" } else { "" };
         let order = if queue == Queue::Slow { "turn, id" } else { "due_at, id" };
         let sql = format!(
-            "UPDATE jobs SET state = 'running', tries = tries + 1, due_at = $1 WHERE id = (
+            "UPDATE jobs SET state = 'running', tries = tries + 1, due_at = {NOW} + $1 WHERE id = (
                 SELECT id FROM jobs AS job
-                WHERE queue = $2 AND state IN ('waiting', 'running') AND due_at <= $3 AND NOT EXISTS (
+                WHERE queue = $2 AND state IN ('waiting', 'running') AND due_at <= {NOW} AND NOT EXISTS (
                     SELECT 1 FROM jobs AS other WHERE other.lane = job.lane AND other.state = 'running' AND other.id <> job.id)
                 ORDER BY {order} LIMIT 1 {skip_locked})
             RETURNING id, tries, payload"
         );
-        let claim = sqlx::query_as(AssertSqlSafe(sql)).bind(after(lease)).bind(queue.name()).bind(now());
+        let claim =
+            sqlx::query_as::<_, (_, _, String)>(AssertSqlSafe(sql)).bind(milliseconds(lease)).bind(queue.name());
         // All rows are read, because SQLite commits only when the statement has run to its end.
         match claim.fetch_all(&self.writer).await {
-            Ok(mut rows) => Ok(rows.pop().map(|(id, tries, payload)| Lease { id, tries, payload })),
+            Ok(mut rows) => Ok(rows.pop().map(|(id, tries, payload)| Lease { id, tries, payload: payload.into() })),
             // Another worker has just taken a job in the same lane.
             Err(sqlx::Error::Database(error)) if error.is_unique_violation() => Ok(None),
             Err(error) => Err(error.into()),
@@ -85,10 +112,21 @@ impl Store {
 
     /// Extends a lease. False when another worker has the job by now.
     pub async fn renew(&self, lease: &Lease, by: Duration) -> Result<bool> {
-        let mut transaction = self.begin().await?;
-        let held = transaction.move_job(lease, "running", by, None).await?;
-        transaction.wakes_workers = false;
-        transaction.commit().await.map(|()| held)
+        let renew = lease.statement(&format!("due_at = {NOW} + $3")).bind(milliseconds(by));
+        Ok(renew.execute(&self.writer).await?.rows_affected() == 1)
+    }
+
+    pub async fn fate(&self, once_key: &str) -> Result<Fate> {
+        let job = sqlx::query_as(
+            "SELECT state, CASE WHEN state = 'done' THEN payload ELSE COALESCE(error, '') END FROM jobs WHERE once_key = $1",
+        );
+        let (state, text): (String, String) = job.bind(once_key).fetch_one(&self.reader).await?;
+        Ok(match &state[..] {
+            "waiting" => Fate::Waiting,
+            "running" => Fate::Running,
+            "done" => Fate::Answered(text),
+            _ => Fate::Failed(text),
+        })
     }
 
     /// Whether any job is running, or could be.
@@ -110,28 +148,30 @@ impl Store {
 
 impl Transaction {
     pub async fn enqueue(&mut self, jobs: impl IntoIterator<Item = NewJob>) -> Result<()> {
-        let (slow, quick): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| job.queue == Queue::Slow);
+        let (slow, others): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| job.queue == Queue::Slow);
         for job in slow {
-            let insert = sqlx::query(
+            let insert = sqlx::query(AssertSqlSafe(format!(
                 "INSERT INTO jobs (queue, once_key, lane, due_at, payload, owner, turn)
-                SELECT 'slow', $1, $2, $3, $4, $5, COALESCE(MAX(CASE WHEN owner = $5 THEN turn + 1 END), MIN(turn), 0)
-                FROM jobs WHERE queue = 'slow' AND state IN ('waiting', 'running') ON CONFLICT DO NOTHING",
-            );
-            let insert = insert.bind(job.once_key).bind(job.lane).bind(after(job.delay)).bind(job.payload);
+                SELECT 'slow', $1, $2, {NOW} + $3, $4, $5, COALESCE(MAX(CASE WHEN owner = $5 THEN turn + 1 END), MIN(turn), 0)
+                FROM jobs WHERE queue = 'slow' AND state IN ('waiting', 'running') ON CONFLICT DO NOTHING"
+            )));
+            let insert = insert.bind(job.once_key).bind(job.lane).bind(milliseconds(job.delay)).bind(job.payload);
             insert.bind(job.owner).execute(&mut *self.sql).await?;
             self.wakes_workers = true;
         }
-        for batch in quick.chunks(500) {
+        for batch in others.chunks(500) {
             let rows = placeholders(batch.len(), 5);
             let sql = format!(
-                "INSERT INTO jobs (queue, once_key, lane, due_at, payload) VALUES {rows} ON CONFLICT DO NOTHING"
+                "INSERT INTO jobs (queue, once_key, lane, due_at, payload)
+                SELECT column1, column2, column3, {NOW} + column4, column5 FROM (VALUES {rows}) AS batch
+                WHERE true ON CONFLICT DO NOTHING"
             );
             let insert = batch.iter().fold(sqlx::query(AssertSqlSafe(sql)), |insert, job| {
                 insert
                     .bind(job.queue.name())
                     .bind(&job.once_key)
                     .bind(&job.lane)
-                    .bind(after(job.delay))
+                    .bind(milliseconds(job.delay))
                     .bind(&job.payload)
             });
             insert.execute(&mut *self.sql).await?;
@@ -140,9 +180,24 @@ impl Transaction {
         Ok(())
     }
 
-    /// Each of these three is false, and changes nothing, when the lease has passed to another worker.
+    /// Takes back a job that no worker holds. False when it is too late for that.
+    pub async fn withdraw(&mut self, once_key: &str) -> Result<bool> {
+        let delete = sqlx::query("DELETE FROM jobs WHERE once_key = $1 AND state = 'waiting'").bind(once_key);
+        Ok(delete.execute(&mut *self.sql).await?.rows_affected() == 1)
+    }
+
+    /// Each from here on is false, and changes nothing, when the lease has passed to another worker.
+    pub(super) async fn holds(&mut self, lease: &Lease) -> Result<bool> {
+        self.change(lease.statement("tries = tries")).await
+    }
+
     pub async fn finish(&mut self, lease: &Lease) -> Result<bool> {
         self.move_job(lease, "done", Duration::ZERO, None).await
+    }
+
+    /// Finishes a job that somebody waits for. The answer takes the payload's place.
+    pub async fn answer(&mut self, lease: &Lease, answer: &str) -> Result<bool> {
+        Ok(self.change(lease.statement("payload = $3").bind(answer)).await? && self.finish(lease).await?)
     }
 
     pub async fn retry(&mut self, lease: &Lease, delay: Duration, error: &str) -> Result<bool> {
@@ -153,15 +208,22 @@ impl Transaction {
         self.move_job(lease, "failed", Duration::ZERO, Some(error)).await
     }
 
+    /// The try is not counted. The next holder thus gets the same count, so this one's work must have ended.
+    pub async fn hand_back(&mut self, lease: &Lease, delay: Duration) -> Result<bool> {
+        let update = lease.statement(&format!("state = 'waiting', tries = tries - 1, due_at = {NOW} + $3"));
+        self.change(update.bind(milliseconds(delay))).await
+    }
+
     async fn move_job(&mut self, lease: &Lease, state: &str, due: Duration, error: Option<&str>) -> Result<bool> {
-        let update = sqlx::query(
-            "UPDATE jobs SET state = $1, due_at = $2, error = $3 WHERE id = $4 AND tries = $5 AND state = 'running'",
-        );
         // PostgreSQL's text cannot hold NUL.
-        let error = error.map(|error| error.replace('\0', ""));
-        let update = update.bind(state).bind(after(due)).bind(error).bind(lease.id).bind(lease.tries);
+        let error = error.map(|error| secrets::redact(error).replace('\0', ""));
+        let update = lease.statement(&format!("state = $3, due_at = {NOW} + $4, error = $5"));
         // The job's lane may be free now.
         self.wakes_workers = true;
-        Ok(update.execute(&mut *self.sql).await?.rows_affected() == 1)
+        self.change(update.bind(state).bind(milliseconds(due)).bind(error)).await
+    }
+
+    async fn change(&mut self, statement: Query<'_, Any, AnyArguments>) -> Result<bool> {
+        Ok(statement.execute(&mut *self.sql).await?.rows_affected() == 1)
     }
 }

@@ -17,8 +17,7 @@ impl Store {
             "INSERT INTO trials (id, agent_version, micro_usd, entry) VALUES ($1, $2, $3, $4)
             ON CONFLICT (id) DO UPDATE SET entry = excluded.entry",
         );
-        put.bind(id).bind(version).bind(cost.micros).bind(serde_json::to_string(entry)?).execute(&self.writer).await?;
-        Ok(())
+        self.write(put.bind(id).bind(version).bind(cost.micros).bind(serde_json::to_string(entry)?)).await.map(drop)
     }
 
     /// Of this version's trials, or with none of all.
@@ -30,23 +29,28 @@ impl Store {
         Ok((micros >= 0).then_some(Usd { micros }))
     }
 
+    /// Fails once another experiment has taken the name, so that two ledgers never mix.
     pub async fn update_ledger(
         &self,
-        experiment: &str,
+        (name, experiment): (&str, &(impl Serialize + Sync)),
         task: &str,
         repeat: u32,
         entry: &(impl Serialize + Sync),
     ) -> Result<()> {
-        let update =
-            sqlx::query("UPDATE ledger SET entry = $1 WHERE experiment = $2 AND task = $3 AND repeat_number = $4");
-        let update = update.bind(serde_json::to_string(entry)?).bind(experiment).bind(task).bind(i64::from(repeat));
-        Ok(update.execute(&self.writer).await.map(drop)?)
+        let update = sqlx::query(
+            "UPDATE ledger SET entry = $1 WHERE experiment = $2 AND task = $3 AND repeat_number = $4
+            AND EXISTS (SELECT 1 FROM experiments WHERE name = $2 AND experiments.experiment = $5)",
+        );
+        let update = update.bind(serde_json::to_string(entry)?).bind(name).bind(task).bind(i64::from(repeat));
+        let changed = self.write(update.bind(serde_json::to_string(experiment)?)).await?;
+        ensure!(changed == 1, "a later run has taken the name `{name}`; wait for it, or choose another");
+        Ok(())
     }
 
     pub async fn note_holdout_use(&self, dataset: &str, version: &str) -> Result<()> {
         let insert =
             sqlx::query("INSERT INTO holdout_uses (dataset, agent_version) VALUES ($1, $2) ON CONFLICT DO NOTHING");
-        Ok(insert.bind(dataset).bind(version).execute(&self.writer).await.map(drop)?)
+        self.write(insert.bind(dataset).bind(version)).await.map(drop)
     }
 
     pub async fn holdout_uses(&self, dataset: &str) -> Result<usize> {
@@ -61,13 +65,7 @@ impl Store {
 
     pub async fn keep_gate(&self, candidate: &str, entry: &(impl Serialize + Sync)) -> Result<()> {
         let insert = sqlx::query("INSERT INTO gates (candidate, recorded_at, entry) VALUES ($1, $2, $3)");
-        Ok(insert
-            .bind(candidate)
-            .bind(now())
-            .bind(serde_json::to_string(entry)?)
-            .execute(&self.writer)
-            .await
-            .map(drop)?)
+        self.write(insert.bind(candidate).bind(now()).bind(serde_json::to_string(entry)?)).await.map(drop)
     }
 
     pub async fn releases<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
@@ -77,8 +75,8 @@ impl Store {
     /// Fails unless the log still has `known` entries.
     pub async fn append_release(&self, known: usize, entry: &(impl Serialize + Sync)) -> Result<()> {
         let insert = sqlx::query("INSERT INTO releases (number, entry) VALUES ($1, $2) ON CONFLICT DO NOTHING");
-        let added = insert.bind(known as i64).bind(serde_json::to_string(entry)?).execute(&self.writer).await?;
-        ensure!(added.rows_affected() == 1, "the releases changed just now; look at them, and try again");
+        let added = self.write(insert.bind(known as i64).bind(serde_json::to_string(entry)?)).await?;
+        ensure!(added == 1, "the releases changed just now; look at them, and try again");
         Ok(())
     }
 
@@ -87,7 +85,7 @@ impl Store {
             "INSERT INTO live_scores (agent_version, measure, fix, score, recorded_at) VALUES ($1, $2, $3, $4, $5)
             ON CONFLICT (agent_version, measure, fix) DO UPDATE SET score = excluded.score",
         );
-        Ok(put.bind(version).bind(measure).bind(fix).bind(score).bind(now()).execute(&self.writer).await.map(drop)?)
+        self.write(put.bind(version).bind(measure).bind(fix).bind(score).bind(now())).await.map(drop)
     }
 
     pub async fn mean_live_score(&self, version: &str, measure: &str, before: Timestamp) -> Result<Option<f64>> {
@@ -112,7 +110,7 @@ impl Store {
             "INSERT INTO alarms (agent_version, measure, recorded_at, entry) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
         );
         let insert = insert.bind(version).bind(measure).bind(now()).bind(serde_json::to_string(entry)?);
-        Ok(insert.execute(&self.writer).await?.rows_affected() == 1)
+        Ok(self.write(insert).await? == 1)
     }
 
     pub async fn alarms<T: DeserializeOwned>(&self) -> Result<Vec<T>> {

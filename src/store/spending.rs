@@ -4,6 +4,7 @@
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::{Store, Transaction};
 use crate::base::Usd;
@@ -13,7 +14,7 @@ use crate::base::Usd;
 pub struct Cap {
     name: String,
     /// Whether it begins anew with each day of UTC.
-    is_daily: bool,
+    pub is_daily: bool,
     pub limit: Usd,
     /// How to speak of it, as in "today's budget".
     pub title: &'static str,
@@ -36,6 +37,10 @@ impl Cap {
         }
     }
 
+    pub fn daily_for_experiments(limit: Usd) -> Self {
+        Self { name: "experiments".into(), title: "today's budget for experiments", ..Self::daily(limit) }
+    }
+
     fn scope(&self) -> String {
         match self.is_daily {
             true => format!("{} on {}", self.name, jiff::Timestamp::now().strftime("%F")),
@@ -52,7 +57,7 @@ impl Store {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reservation {
     pub amount: Usd,
     scopes: Vec<String>,
@@ -91,6 +96,14 @@ impl Transaction {
             self.add_spending(scope, cost - reservation.amount).await?;
         }
         Ok(())
+    }
+
+    /// Settles at what has been spent under `cap` and not yet been settled so, whoever spent it and however often asked.
+    pub async fn settle_for(&mut self, reservation: &Reservation, cap: &Cap) -> Result<()> {
+        let (spent, scope) = (self.spent(cap).await?, format!("settled for {}", cap.scope()));
+        let cost = spent - self.add_spending(&scope, Usd::ZERO).await?;
+        self.add_spending(&scope, cost).await?;
+        self.settle(reservation, cost).await
     }
 
     async fn add_spending(&mut self, scope: &str, amount: Usd) -> Result<Usd> {

@@ -6,7 +6,7 @@ use super::{candidate, obstacle};
 use crate::{
     agent::{Account, Stop},
     attempt::{Outcome, Task},
-    base::digest,
+    base::{digest, secrets},
     bot::{
         Bot, Fetched,
         brief::{Attempt, Brief},
@@ -34,8 +34,17 @@ impl Bot {
         }
         let fetched = self.fetch(&fix.repository, standing.pull.as_ref()).await?;
         let (brief, ended) = match stored {
-            Some(Attempt { start, ended }) => (start, ended),
-            None => (self.brief(fix, standing.pull.as_ref(), &fetched).await?, None),
+            Some(Attempt { start: brief, ended }) => {
+                for commit in brief.onto.iter().chain([&brief.start.base]) {
+                    self.bring(&fix.repository, &fetched.repo, commit).await?;
+                }
+                (brief, ended)
+            }
+            None => {
+                let mut brief = self.brief(fix, standing.pull.as_ref(), &fetched).await?;
+                (brief.start.briefing, brief.requests) = secrets::redacted((brief.start.briefing, brief.requests))?;
+                (brief, None)
+            }
         };
         self.store.start_attempt(&attempt, &brief).await?;
         if fix.awaits_budget.is_some() {
@@ -80,6 +89,7 @@ impl Bot {
         let (brief, outcome, diff) = self.ended(&candidate(fix)?.attempt).await?;
         let pull = if fix.proposal.is_some() { Some(self.pull_standing(fix).await?) } else { None };
         let Fetched { repo, tip, .. } = &self.fetch(&fix.repository, pull.as_ref()).await?;
+        self.bring(&fix.repository, repo, &outcome.base).await?;
         let model = &Model::new(&self.pipeline.judge_model(&brief.start.version)?, self.settings())?;
         let rubric = &Rubric::extended_by(&repo.config(tip).await?.rubric)?;
         let judge = Judge {
