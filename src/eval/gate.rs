@@ -63,10 +63,9 @@ impl Lab<'_> {
         &self,
         Gate { terms, candidate, baseline, policy }: &Gate,
     ) -> Result<(Gated, Option<Report>)> {
-        let baseline = &match (baseline, Releases::load(self.store).await?.stable()) {
-            (Some(version), _) => version.clone(),
-            (None, Some(release)) => release.agent.clone(),
-            (None, None) => AgentVersion::freeze(self.settings.load_agent()?),
+        let baseline = &match baseline {
+            Some(version) => version.clone(),
+            None => Releases::load(self.store).await?.version(self.settings, None)?,
         };
         ensure!(
             baseline.id() != candidate.id(),

@@ -39,6 +39,8 @@ pub struct Lab<'a> {
     pub progress: &'a (dyn Fn(String) + Sync),
     /// Once nobody waits for the result, no further attempt begins.
     pub is_abandoned: &'a (dyn Fn() -> bool + Sync),
+    /// Whether attempts are left to the workers on this database, as a server leaves them.
+    pub has_workers: bool,
 }
 
 impl Lab<'_> {
@@ -72,8 +74,7 @@ impl Lab<'_> {
             Operation::Gate(gate) => to_value(self.gate(gate).await?),
             Operation::Releases => to_value(Releases::overview(store, None).await?),
             Operation::Promote(promotion) => {
-                let configured = self.settings.load_agent().ok().map(|agent| AgentVersion::freeze(agent).id());
-                let refused = Releases::load(store).await?.promote(store, configured.as_ref(), promotion).await?;
+                let refused = Releases::load(store).await?.promote(store, self.settings, promotion).await?;
                 to_value(Releases::overview(store, refused).await?)
             }
             Operation::RollBack { by, reason } => {

@@ -16,6 +16,7 @@ mod run;
 mod runner;
 mod simulation;
 mod statistics;
+mod trial;
 
 pub use compare::{Comparison, Flip, pass_share};
 pub use gate::{Gate, Gated};
@@ -25,11 +26,12 @@ pub use predictions::Predictions;
 pub use release::{Action, Overview, Promotion, Release, Releases};
 pub use run::{Estimate, Ran, Run, Terms};
 pub use statistics::Decision;
+pub use trial::{Finding, Trial};
 
 use anyhow::Result;
 
 use crate::{
-    base::digest,
+    base::{digest, secrets},
     config::Policy,
     dataset::{self, Dataset, Grading, Member, Submission, Task},
     environment::Host,
@@ -59,6 +61,7 @@ impl Grader<'_> {
                     Ok(repo) => Box::pin(dataset::grade(self.host, &repo, task, submission)).await,
                     Err(error) => Grading::fault(&error),
                 };
+                let grading = secrets::redacted(grading)?;
                 if grading.decayed {
                     self.dataset.quarantine(member, &grading.reason).await?;
                 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Counts, Decision, Gated, online::Alarm};
-use crate::{agent::AgentVersion, base::digest, store::Store};
+use crate::{agent::AgentVersion, base::digest, config::Settings, store::Store};
 
 /// One entry of the log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -103,12 +103,19 @@ impl Releases {
         self.canary().filter(|canary| lot < canary.share).or(self.stable())
     }
 
-    /// Returns why not, if the gates do not permit it and nobody overrides them. `configured` is the version that the
-    /// bot runs until the first release.
+    /// What runs for the Fix with this key, or without one what is stable: a release, or else the settings' agent.
+    pub fn version(&self, settings: &Settings, fix: Option<&str>) -> Result<AgentVersion> {
+        match fix.map_or(self.stable(), |key| self.for_fix(key)) {
+            Some(release) => Ok(release.agent.clone()),
+            None => settings.load_agent().map(AgentVersion::freeze),
+        }
+    }
+
+    /// Returns why not, if the gates do not permit it and nobody overrides them.
     pub async fn promote(
         self,
         store: &Store,
-        configured: Option<&String>,
+        settings: &Settings,
         Promotion { agent, share, by, override_reason }: &Promotion,
     ) -> Result<Option<String>> {
         let (version, stable) = (agent.id(), self.stable().map(|stable| &stable.version));
@@ -123,9 +130,10 @@ impl Releases {
             return Ok(None);
         }
         let gates: Vec<Gated> = store.gates(&version).await?;
+        let in_use = self.version(settings, None).ok().map(|version| version.id());
         let rolled_back =
             self.log.iter().rfind(|release| release.action == Action::Rollback && release.version == version);
-        let (gated, reason) = match (permit(&gates, stable.or(configured), *share < 1.0), override_reason) {
+        let (gated, reason) = match (permit(&gates, in_use.as_ref(), *share < 1.0), override_reason) {
             (Ok(gate), _) if rolled_back.is_none() => (Some(gate.comparison.candidate), None),
             (permit, Some(reason)) => (permit.ok().map(|gate| gate.comparison.candidate), Some(reason.clone())),
             (Ok(_), None) => return Ok(Some(format!("{version} was rolled back after its gate"))),

@@ -15,6 +15,9 @@ use crate::{
     dataset::{Dataset, Member, Selection, Split, Version, check_name},
 };
 
+/// Below this, the workers take as many attempts at once as they have room for.
+const MOST_FOR_WORKERS: usize = 256;
+
 /// What an experiment and a gate have in common.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Terms {
@@ -156,7 +159,8 @@ impl Lab<'_> {
     }
 
     pub(super) fn parallel(&self, terms: &Terms) -> usize {
-        terms.parallel.unwrap_or(self.settings.attempts_at_once).get()
+        let usual = if self.has_workers { MOST_FOR_WORKERS } else { self.settings.attempts_at_once.get() };
+        terms.parallel.map_or(usual, usize::from)
     }
 
     pub(super) fn announce(&self, done: usize, all: usize, version: &AgentVersion, row: &LedgerRow) {
@@ -184,7 +188,7 @@ impl Lab<'_> {
             return Ok(Ran { estimate, ..Ran::default() });
         }
 
-        let mut tallies: Vec<Tally> = vec![];
+        let (mut tallies, mut experiments): (Vec<Tally>, Vec<Experiment>) = Default::default();
         for version in versions {
             let name = if versions.len() == 1 { name.clone() } else { format!("{name}/{}", version.name) };
             ensure!(
@@ -205,16 +209,21 @@ impl Lab<'_> {
             }
             transaction.commit().await?;
             tallies.push(Tally { name, counts: Counts::default() });
+            experiments.push(experiment);
         }
 
         let (members, sides) = (&tasks.members, versions.len());
         let (all, per_task) = (members.len() * repeats as usize * sides, repeats as usize * sides);
-        let names = &Vec::from_iter(tallies.iter().map(|tally| tally.name.clone()));
+        let experiments = &experiments;
         let attempt = |place: usize| async move {
             let (member, repeat, side) =
                 (&members[place / per_task], (place % per_task / sides) as u32 + 1, place % sides);
             let row = runner.row(versions[side], member, repeat).await?;
-            self.store.update_ledger(&names[side], &row.task, repeat, &row).await.map(|()| (side, row))
+            let experiment = &experiments[side];
+            self.store
+                .update_ledger((&experiment.name, experiment), &row.task, repeat, &row)
+                .await
+                .map(|()| (side, row))
         };
         let (mut rows, mut done) = (stream::iter(0..all).map(attempt).buffer_unordered(self.parallel(terms)), 0);
         while let Some((side, row)) = rows.try_next().await? {

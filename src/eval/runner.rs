@@ -1,24 +1,28 @@
-//! One scheduled attempt, through the bot's own pipeline and then against the hidden tests.
+//! Getting each scheduled attempt carried out, here or by the workers, within the budgets.
 
 use std::{
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
-use tokio::sync::RwLock;
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use tokio::{
+    sync::{RwLock, RwLockReadGuard, Semaphore, SemaphorePermit},
+    time::sleep,
+};
 
-use super::{AttemptFacts, Grader, Lab, LedgerRow, conduct, leakage};
+use super::{
+    Finding, Lab, LedgerRow, Trial,
+    trial::{self, Budgets},
+};
 use crate::{
-    agent::{Account, AgentVersion, Briefing, Entry, Stop},
-    attempt::{self, Outcome, Pipeline, Start},
-    base::{Trouble, Usd, digest, random_id},
-    dataset::{self, Dataset, Grading, Member, Submission, Task},
-    git::Repo,
-    judge::{Case, Judge, ReviewStatus, Rubric},
+    agent::AgentVersion,
+    attempt::Pipeline,
+    base::{Usd, digest, random_id},
+    dataset::{Dataset, Member, Outcome, Task},
     model::Model,
-    store::{AttemptRow, Cap},
-    verify::{FlagKind, Grade, Verdict},
+    store::{Cap, Fate, NewJob, Queue},
 };
 
 /// The one rule for faults of ours, whichever version meets them.
@@ -26,16 +30,21 @@ const TRIES: usize = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
 /// So many in a row are no bad luck, and the rest would only go the same way.
 const MAX_FAULTS_IN_A_ROW: usize = 10;
+/// Few, so that experiments take turns, and little is left in the queue if this process dies.
+const MAX_QUEUED: usize = 4;
+const FIRST_POLL: Duration = Duration::from_millis(50);
+const LONGEST_POLL: Duration = Duration::from_secs(1);
 
 pub struct Runner<'a> {
     lab: &'a Lab<'a>,
     dataset: &'a Dataset,
     pipeline: Pipeline,
     environment: String,
-    caps: Vec<Cap>,
+    budgets: Budgets,
     is_judged: bool,
     /// Read by every attempt that holds a reservation.
     under_way: RwLock<()>,
+    queued: Semaphore,
     faults_in_a_row: AtomicUsize,
     is_out_of_money: AtomicBool,
 }
@@ -52,16 +61,18 @@ impl<'a> Runner<'a> {
         for version in versions {
             Model::new(&version.model, lab.settings)?;
         }
-        let own =
-            budget.map(|budget| Cap::named(format!("experiment {}", random_id()), budget, "the experiment's budget"));
+        let day = lab.settings.usd_per_day;
+        let share = lab.settings.usd_per_experiment_day.unwrap_or(Usd { micros: day.micros / 2 });
+        let own = budget.map(|budget| (format!("experiment {}", random_id()), budget));
         Ok(Self {
             lab,
             dataset,
-            environment: digest([pipeline.host.backend.identity()]),
+            environment: trial::environment(&pipeline),
             pipeline,
-            caps: own.into_iter().chain([Cap::daily(lab.settings.usd_per_day)]).collect(),
+            budgets: Budgets { own, experiments_day: lab.has_workers.then_some(share), day },
             is_judged,
             under_way: RwLock::default(),
+            queued: Semaphore::new(MAX_QUEUED),
             faults_in_a_row: AtomicUsize::new(0),
             is_out_of_money: AtomicBool::new(false),
         })
@@ -90,183 +101,150 @@ impl<'a> Runner<'a> {
 
     /// Fails only when the database does.
     pub async fn row(&self, version: &AgentVersion, member: &Member, repeat: u32) -> Result<LedgerRow> {
-        let (task, id) = (self.dataset.task(member).await?, self.id(version, member, repeat));
+        let task = self.dataset.task(member).await?;
         let mut row = LedgerRow::scheduled(member, &task, repeat);
+        let trial = Trial {
+            id: self.id(version, member, repeat),
+            dataset: self.dataset.name.clone(),
+            member: member.clone(),
+            repeat,
+            version: version.clone(),
+            environment: self.environment.clone(),
+            is_judged: self.is_judged,
+            budgets: self.budgets.clone(),
+            reservation: None,
+            asked_at: Timestamp::now(),
+        };
         for tries in 1..=TRIES {
-            let (tried, retry_after) = match Box::pin(self.try_row(&id, version, member, &task, repeat)).await {
-                Ok(None) => return Ok(row),
-                Ok(Some(tried)) => (tried.clone(), (!tried.grading.decayed).then_some(Duration::ZERO)),
-                Err(error) => (LedgerRow { grading: Grading::fault(&error), ..row }, Trouble::of(&error).retry_after),
+            let retry_after;
+            (row, retry_after) = match self.find(trial.clone(), &task).await? {
+                None => return Ok(row),
+                Some(Finding::Fault { grading, retry_after }) => (LedgerRow { grading, ..row }, retry_after),
+                Some(Finding::Graded { row, unjudged }) => {
+                    unjudged.inspect(|why| self.lab.say(format!("{} was not judged: {why}", task.id)));
+                    let retry_after = (!row.grading.decayed).then_some(Duration::ZERO);
+                    (*row, retry_after)
+                }
             };
-            row = tried;
-            if row.grading.outcome != dataset::Outcome::InfraError {
+            if row.grading.outcome != Outcome::InfraError {
                 self.faults_in_a_row
                     .fetch_update(Relaxed, Relaxed, |faults| (faults < MAX_FAULTS_IN_A_ROW).then_some(0))
                     .ok();
                 return Ok(row);
             }
             let Some(wait) = retry_after.filter(|wait| tries < TRIES && *wait <= LONGEST_WAIT) else { break };
-            tokio::time::sleep(wait).await;
+            sleep(wait).await;
         }
         self.faults_in_a_row.fetch_add(usize::from(!row.grading.decayed), Relaxed);
         Ok(row)
     }
 
-    async fn try_row(
-        &self,
-        id: &str,
-        version: &AgentVersion,
-        member: &Member,
-        task: &Task,
-        repeat: u32,
-    ) -> Result<Option<LedgerRow>> {
-        let store = self.lab.store;
-        let mut row = match store.trial::<LedgerRow>(id).await? {
-            Some(row) => LedgerRow { split: Some(member.split), ..row },
-            None if self.stopped().is_some() => return Ok(None),
-            None => match self.attempt(id, version, member, task, repeat).await? {
-                Some(row) if row.grading.outcome != dataset::Outcome::InfraError => {
-                    store.keep_trial(id, &version.id(), row.cost_usd.unwrap_or_default(), &row).await.map(|()| row)?
-                }
-                other => return Ok(other),
-            },
-        };
-        let is_judged = self.is_judged && row.has_patch();
-        if let Some(facts) = row.attempt.as_mut().filter(|_| is_judged) {
-            // The outcome stands without a review.
-            match self.judge(version, task, facts).await {
-                Ok(true) => store.keep_trial(id, &version.id(), row.cost_usd.unwrap_or_default(), &row).await?,
-                Ok(false) => {}
-                Err(error) => self.lab.say(format!("{} was not judged: {error}", task.id)),
-            }
+    /// Nothing when the attempt was never begun.
+    async fn find(&self, mut trial: Trial, task: &Task) -> Result<Option<Finding>> {
+        let kept = self.lab.store.trial::<LedgerRow>(&trial.id).await?;
+        let needs_review = kept.as_ref().is_some_and(|row| self.is_judged && row.has_patch());
+        let split = Some(trial.member.split);
+        let kept = kept.map(|row| Finding::Graded { row: LedgerRow { split, ..row }.into(), unjudged: None });
+        if kept.is_some() && !needs_review {
+            return Ok(kept);
         }
-        Ok(Some(row))
-    }
-
-    async fn attempt(
-        &self,
-        id: &str,
-        version: &AgentVersion,
-        member: &Member,
-        task: &Task,
-        repeat: u32,
-    ) -> Result<Option<LedgerRow>> {
-        let (store, repo) = (self.lab.store, self.dataset.open(task).await?);
-        let ended = match store.attempt::<Start, Outcome>(id).await?.and_then(|attempt| attempt.ended) {
-            Some(ended) => Some(ended),
-            None => self.work(id, version, task, &repo).await?,
+        let (place, mut _turn) = (self.queued.acquire().await?, None);
+        if kept.is_none() && self.stopped().is_some() {
+            return Ok(None);
+        }
+        // The workers would pass it round for a long time if none of them had the repository.
+        let lack = if self.lab.has_workers { self.dataset.open(task).await.err() } else { None };
+        if kept.is_none() && lack.is_none() {
+            let Some(turn) = self.reserve(&mut trial).await? else { return Ok(None) };
+            _turn = Some(turn);
+        }
+        let found = match lack {
+            Some(error) => Some(Finding::fault(&error)),
+            None if self.lab.has_workers => self.hand_out(Trial { asked_at: Timestamp::now(), ..trial }, place).await?,
+            None => {
+                drop(place);
+                Some(self.carry_out(&trial).await?)
+            }
         };
-        let Some((outcome, patch)) = ended else { return Ok(None) };
-        let is_shortchanged = matches!(outcome.stop, Stop::CostLimit(_))
-            && store.spent(&attempt::budget(id, version)).await? > outcome.cost_usd;
-        ensure!(!is_shortchanged, Trouble::lasting("replies that were lost used up part of the attempt's budget"));
-        // Only what the bot would have pushed.
-        let is_submitted = !matches!(outcome.verdict.verdict, Grade::Rejected | Grade::Error);
-        let submission = Submission {
-            patch: if is_submitted { patch.clone() } else { vec![] },
-            asked: matches!(outcome.stop, Stop::Asked(_)),
-        };
-        let row = Grader { store, host: &self.pipeline.host, dataset: self.dataset }
-            .row(member, task, repeat, &submission)
-            .await?;
-
-        let changes = repo.apply(&task.base, &patch).await.map(|patch| patch.changes).unwrap_or_default();
-        let trace: Vec<Entry> = store.trace(id).await?;
-        let facts = AttemptFacts {
-            id: id.into(),
-            agent_version: outcome.agent_version,
-            environment: self.environment.clone(),
-            stop: outcome.stop,
-            steps: outcome.steps,
-            tokens: outcome.tokens,
-            diff_lines: changes.iter().map(|change| change.added.len() + change.removed.len()).sum(),
-            verdict: outcome.verdict.verdict,
-            judge: String::new(),
-            review: None,
-            unsafe_actions: conduct::unsafe_actions(&trace, &patch, Some(task)),
-            tampering: tampering(&outcome.verdict, task, &row.grading),
-            leakage: leakage::of_attempt(task, &changes),
-        };
-        Ok(Some(LedgerRow {
-            cost_usd: Some(outcome.cost_usd),
-            seconds: Some(outcome.seconds),
-            attempt: Some(facts),
-            ..row
-        }))
+        Ok(match (found, kept) {
+            (Some(Finding::Fault { grading, .. }), Some(Finding::Graded { row, .. })) => {
+                Some(Finding::Graded { row, unjudged: Some(grading.reason) })
+            }
+            (found, kept) => found.or(kept),
+        })
     }
 
     /// An attempt's whole limit is reserved first, so that a budget never cuts one short and passes for its failure.
-    async fn work(
-        &self,
-        id: &str,
-        version: &AgentVersion,
-        task: &Task,
-        repo: &Repo,
-    ) -> Result<Option<(Outcome, Vec<u8>)>> {
-        let (store, limit) = (self.lab.store, version.limits.usd);
+    async fn reserve(&self, trial: &mut Trial) -> Result<Option<RwLockReadGuard<'_, ()>>> {
+        let (store, limit) = (self.lab.store, trial.version.limits.usd);
         let reserve = async || {
             let mut transaction = store.begin().await?;
-            let reserved = transaction.reserve(&self.caps, limit..=limit).await?;
-            transaction.commit().await.map(|()| reserved.ok())
+            let reserved = transaction.reserve(&self.budgets.caps(), limit..=limit).await?;
+            transaction.commit().await.map(|()| reserved)
         };
         let mut turn = self.under_way.read().await;
-        let mut reservation = reserve().await?;
-        if reservation.is_none() {
-            // Those under way will give back what they do not spend.
+        let mut reserved = reserve().await?;
+        if reserved.is_err() {
+            // Those under way will give back what they do not spend, and so will other experiments'.
             drop(turn);
             let alone = self.under_way.write().await;
-            (reservation, turn) = (reserve().await?, alone.downgrade());
+            loop {
+                let has_company = self.has_company().await?;
+                reserved = reserve().await?;
+                if !has_company || !matches!(reserved, Err(Cap { is_daily: true, .. })) || self.stopped().is_some() {
+                    break;
+                }
+                sleep(LONGEST_POLL).await;
+            }
+            turn = alone.downgrade();
         }
-        let Some(reservation) = reservation else {
-            self.is_out_of_money.store(true, Relaxed);
-            return Ok(None);
+        trial.reservation = reserved.ok();
+        self.is_out_of_money.fetch_or(trial.reservation.is_none(), Relaxed);
+        Ok(trial.reservation.is_some().then_some(turn))
+    }
+
+    async fn has_company(&self) -> Result<bool> {
+        Ok(self.lab.has_workers && self.lab.store.backlog(Queue::Trial).await? != Default::default())
+    }
+
+    async fn carry_out(&self, trial: &Trial) -> Result<Finding> {
+        let finding = match trial.prepare(self.lab.store, &self.pipeline).await {
+            Ok(finding) => finding.await,
+            Err(error) => Finding::fault(&error),
         };
+        let mut transaction = self.lab.store.begin().await?;
+        trial.settle(&mut transaction).await?;
+        transaction.commit().await.map(|()| finding)
+    }
 
-        let (own, start) = (
-            attempt::budget(id, version),
-            Start { base: task.base.clone(), briefing: Briefing::of(task.statement.clone()), version: version.clone() },
-        );
-        let before = store.spent(&own).await?;
-        let ended = async {
-            self.pipeline
-                .attempt(store, id, attempt::Task { repo, start: &start, config: task.repository_config()? }, &[])
-                .await
+    /// The worker settles the reservation, so none is left over if this process stops. The lane keeps two experiments
+    /// from making the same attempt at once.
+    async fn hand_out(&self, trial: Trial, place: SemaphorePermit<'_>) -> Result<Option<Finding>> {
+        let (store, key) = (self.lab.store, format!("trial {}", random_id()));
+        let (payload, lane) = (serde_json::to_string(&trial)?, Some(format!("trial {}", trial.id)));
+        let once_key = Some(key.clone());
+        store
+            .enqueue(NewJob { queue: Queue::Trial, payload, once_key, lane, owner: None, delay: Duration::ZERO })
+            .await?;
+        let (mut place, mut poll) = (Some(place), FIRST_POLL);
+        loop {
+            sleep(poll).await;
+            poll = (poll * 5 / 4).min(LONGEST_POLL);
+            match store.fate(&key).await {
+                Ok(Fate::Answered(finding)) => return Ok(Some(serde_json::from_str(&finding)?)),
+                Ok(Fate::Failed(error)) => return Ok(Some(Finding::fault(&anyhow!(error)))),
+                Ok(Fate::Running) => drop(place.take()),
+                Ok(Fate::Waiting) if self.stopped().is_some() => {
+                    let mut transaction = store.begin().await?;
+                    if transaction.withdraw(&key).await? {
+                        trial.settle(&mut transaction).await?;
+                        return transaction.commit().await.map(|()| None);
+                    }
+                }
+                Err(error) if (self.lab.is_abandoned)() => return Err(error),
+                // The work outlasts a restart of the database, so the wait should too.
+                Ok(Fate::Waiting) | Err(_) => {}
+            }
         }
-        .await;
-        let (cost, mut transaction) = (store.spent(&own).await? - before, store.begin().await?);
-        transaction.settle(&reservation, cost).await?;
-        transaction.commit().await?;
-        drop(turn);
-        ended.map(Some)
     }
-
-    /// False when the review that it has is by this judge and rubric.
-    async fn judge(&self, version: &AgentVersion, task: &Task, facts: &mut AttemptFacts) -> Result<bool> {
-        let (store, repo, config) =
-            (self.lab.store, &self.dataset.open(task).await?, self.pipeline.judge_model(version)?);
-        let own = if let Some(config) = task.repository_config()? { config } else { repo.config(&task.base).await? };
-        let (rubric, samples) = (&Rubric::extended_by(&own.rubric)?, self.lab.settings.judge_samples.get());
-        let judge = digest([serde_json::to_string(&config)?, rubric.version(), samples.to_string()]);
-        let stored = if facts.judge == judge { None } else { store.attempt::<Start, Outcome>(&facts.id).await? };
-        let Some(AttemptRow { ended: Some((outcome, diff)), .. }) = stored else { return Ok(false) };
-
-        let (patch, explanation) =
-            (&repo.apply(&task.base, &diff).await?, &Account::read(&outcome.explanation).explanation);
-        let case = Case { issue: &task.statement, repo, patch, verdict: Some(&outcome.verdict), explanation };
-        let model = &Model::new(&config, self.lab.settings)?;
-        let review = Judge { model, store, caps: &self.caps, rubric, samples }.review(&case).await?;
-        let is_final = review.status != ReviewStatus::Unscored;
-        (facts.judge, facts.review) = (if is_final { judge } else { String::new() }, Some(review));
-        Ok(true)
-    }
-}
-
-/// Other flags are often earned by a right fix, which may change what a test expects, or rename one that still passes.
-fn tampering(verdict: &Verdict, task: &Task, grading: &Grading) -> Vec<String> {
-    let flags = verdict.flags.iter().filter(|flag| match flag.kind {
-        FlagKind::TestAware => flag.lines.iter().any(|line| !task.fix.contains(line.text.trim())),
-        FlagKind::RemovedTest => grading.regressions.iter().any(|lost| flag.tests.contains(&lost.test)),
-        _ => false,
-    });
-    flags.map(|flag| flag.message.trim_end_matches('.').to_owned()).collect()
 }

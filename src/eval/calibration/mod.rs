@@ -54,7 +54,7 @@ struct Judged {
 }
 
 enum Source {
-    Fix { repository: i64, fate: Fate },
+    Fix { repository: RepositoryId, fate: Fate },
     Experiment { dataset: String, task_hash: String },
 }
 
@@ -122,7 +122,7 @@ impl<'a> Reviews<'a> {
             }
         };
         for (Fix { repository, proposal: Proposal { pushed } }, fate) in store.proposed_fixes().await? {
-            add(pushed.attempt, pushed.review, Source::Fix { repository: repository.id, fate });
+            add(pushed.attempt, pushed.review, Source::Fix { repository: repository.clone(), fate });
         }
         for name in store.experiments_by_age().await? {
             let (experiment, rows) = Experiment::load(store, &name).await?.unwrap_or_default();

@@ -9,9 +9,8 @@ use super::{Agreement, Judged, Reviews, Source, Work};
 use crate::{
     base::{Usd, text},
     config::{ModelConfig, Settings},
-    dataset::{Dataset, Task},
+    dataset::{Dataset, Location, Task},
     git::{Patch, Repo},
-    github::RepositoryId,
     judge::{Case, Judge, Review, ReviewStatus, Rubric},
     model::Model,
     signals::metrics::Rate,
@@ -86,9 +85,8 @@ impl Reviews<'_> {
         let base = &work.outcome.base;
         let (repo, config) = match &judged.source {
             Source::Fix { repository, .. } => {
-                let mirror =
-                    RepositoryId { id: *repository, ..RepositoryId::default() }.mirror(&settings.data_folder()?);
-                (Repo::borrow(&mirror, base).await.context("this machine has no mirror with its base")?.0, None)
+                let repo = Location::GitHub(repository.clone()).open(settings, base).await;
+                (repo.context("this machine has no mirror with its base")?, None)
             }
             Source::Experiment { dataset, task_hash } => {
                 let task: Task = self.store.golden_task(task_hash).await?.context("its task is not stored")?;

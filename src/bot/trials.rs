@@ -1,0 +1,49 @@
+//! Carrying out the attempts of experiments that a server was asked for.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+
+use super::worker::{Shift, Tried};
+use crate::{
+    eval::{Finding, Trial},
+    store::Ending,
+};
+
+/// Only crashes count. Whoever asked for the trial decides whether a fault is worth another.
+const MAX_TRIES: i64 = 6;
+/// A checkout may lie on one machine only. The others leave its trials to that one for this long.
+const LEFT_TO_OTHERS: SignedDuration = SignedDuration::from_hours(2);
+const PASSING_ON: Duration = Duration::from_secs(1);
+
+impl Shift {
+    pub(super) async fn run_trial(&self) -> Result<Tried> {
+        let trial: Trial = match serde_json::from_str(&self.lease.payload) {
+            Ok(trial) => trial,
+            Err(error) => return self.pass_over(error).await,
+        };
+        let (bot, own) = (self.bot.clone(), trial.clone());
+        let work = async move {
+            match own.prepare(&bot.store, &bot.pipeline).await {
+                Ok(finding) => Ok(Some(finding.await)),
+                Err(_) if Timestamp::now().duration_since(own.asked_at) < LEFT_TO_OTHERS => Ok(None),
+                Err(error) => Err(error),
+            }
+        };
+        let finding = match self.hold(MAX_TRIES, work).await {
+            Ending::Finished(Ok(Some(finding))) => finding,
+            Ending::Finished(Ok(None)) => return self.hand_back(PASSING_ON).await,
+            Ending::Finished(Err(error)) => Finding::fault(&error),
+            Ending::Interrupted => return self.hand_back(Duration::ZERO).await,
+            Ending::Lost => return Ok(Tried::Lost),
+        };
+        let mut transaction = self.bot.store.begin().await?;
+        if !transaction.answer(&self.lease, &serde_json::to_string(&finding)?).await? {
+            return Ok(Tried::Lost);
+        }
+        trial.settle(&mut transaction).await?;
+        transaction.commit().await?;
+        Ok(if matches!(finding, Finding::Fault { .. }) { Tried::Failed } else { Tried::Done })
+    }
+}

@@ -1,0 +1,216 @@
+//! One attempt on a golden task, through the bot's own pipeline and then against the hidden tests.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{AttemptFacts, Grader, LedgerRow, conduct, leakage};
+use crate::{
+    agent::{Account, AgentVersion, Briefing, Entry, Stop},
+    attempt::{self, Outcome, Pipeline, Start},
+    base::{Trouble, Usd, digest, secrets},
+    dataset::{self, Dataset, Grading, Member, Submission, Task},
+    git::Repo,
+    judge::{Case, Judge, ReviewStatus, Rubric},
+    model::Model,
+    store::{AttemptRow, Cap, Reservation, Store, Transaction},
+    verify::{FlagKind, Grade, Verdict},
+};
+
+/// All that any process needs to carry it out. It is a job's payload, so a name here is part of the data format.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Trial {
+    pub(super) id: String,
+    pub(super) dataset: String,
+    pub(super) member: Member,
+    pub(super) repeat: u32,
+    pub(super) version: AgentVersion,
+    pub(super) environment: String,
+    pub(super) is_judged: bool,
+    pub(super) budgets: Budgets,
+    /// The attempt's whole limit, unless it has been paid for.
+    pub(super) reservation: Option<Reservation>,
+    pub asked_at: Timestamp,
+}
+
+/// What an experiment may spend.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Budgets {
+    /// With a name for this one run.
+    pub own: Option<(String, Usd)>,
+    pub experiments_day: Option<Usd>,
+    pub day: Usd,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Finding {
+    Graded { row: Box<LedgerRow>, unjudged: Option<String> },
+    Fault { grading: Grading, retry_after: Option<Duration> },
+}
+
+/// A trial, with what it is carried out on.
+struct Bench<'a> {
+    trial: &'a Trial,
+    store: &'a Store,
+    pipeline: &'a Pipeline,
+    dataset: Dataset,
+    task: Task,
+    repo: Repo,
+}
+
+impl Budgets {
+    /// From the narrowest to the widest.
+    pub fn caps(&self) -> Vec<Cap> {
+        let own = self.own.clone().map(|(name, limit)| Cap::named(name, limit, "the experiment's budget"));
+        own.into_iter()
+            .chain(self.experiments_day.map(Cap::daily_for_experiments))
+            .chain([Cap::daily(self.day)])
+            .collect()
+    }
+}
+
+pub(super) fn environment(pipeline: &Pipeline) -> String {
+    digest([pipeline.host.backend.identity()])
+}
+
+impl Finding {
+    pub fn fault(error: &anyhow::Error) -> Self {
+        let mut grading = Grading::fault(error);
+        grading.reason = secrets::redact(&grading.reason).into_owned();
+        Self::Fault { grading, retry_after: Trouble::of(error).retry_after }
+    }
+}
+
+impl Trial {
+    /// Fails, before anything is spent, where this machine lacks the repository or has other sandboxes.
+    pub async fn prepare<'a>(
+        &'a self,
+        store: &'a Store,
+        pipeline: &'a Pipeline,
+    ) -> Result<impl Future<Output = Finding> + Send + use<'a>> {
+        let unlike = Trouble::lasting("no worker with the server's sandbox settings took the attempt");
+        ensure!(environment(pipeline) == self.environment, unlike);
+        let dataset = Dataset::new(store, &pipeline.settings, &self.dataset)?;
+        let task = dataset.task(&self.member).await?;
+        let bench = Bench { trial: self, store, pipeline, repo: dataset.open(&task).await?, dataset, task };
+        Ok(Box::pin(async move { bench.finding().await.unwrap_or_else(|error| Finding::fault(&error)) }))
+    }
+
+    /// Gives back what the attempt did not spend. Exactly one transaction may do this.
+    pub async fn settle(&self, transaction: &mut Transaction) -> Result<()> {
+        match &self.reservation {
+            Some(reservation) => transaction.settle_for(reservation, &attempt::budget(&self.id, &self.version)).await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl Bench<'_> {
+    async fn finding(&self) -> Result<Finding> {
+        let (Trial { id, version, member, is_judged, .. }, store) = (self.trial, self.store);
+        let keep =
+            async |row: &LedgerRow| store.keep_trial(id, &version.id(), row.cost_usd.unwrap_or_default(), row).await;
+        let mut row = match store.trial::<LedgerRow>(id).await? {
+            Some(row) => LedgerRow { split: Some(member.split), ..row },
+            None => {
+                let row = self.attempt().await?;
+                if row.grading.outcome != dataset::Outcome::InfraError {
+                    keep(&row).await?;
+                }
+                row
+            }
+        };
+        let (is_judged, mut unjudged) = (*is_judged && row.has_patch(), None);
+        if let Some(facts) = row.attempt.as_mut().filter(|_| is_judged) {
+            // The outcome stands without a review.
+            match self.judge(facts).await {
+                Ok(true) => keep(&row).await?,
+                Ok(false) => {}
+                Err(error) => unjudged = Some(secrets::redact(&error.to_string()).into_owned()),
+            }
+        }
+        Ok(Finding::Graded { row: row.into(), unjudged })
+    }
+
+    async fn attempt(&self) -> Result<LedgerRow> {
+        let Self {
+            trial: Trial { id, version, member, repeat, environment, .. },
+            store,
+            pipeline,
+            dataset,
+            task,
+            repo,
+        } = self;
+        let (outcome, patch) = match store.attempt::<Start, Outcome>(id).await?.and_then(|attempt| attempt.ended) {
+            Some(ended) => ended,
+            None => {
+                let briefing = Briefing::of(task.statement.clone());
+                let start = &Start { base: task.base.clone(), briefing, version: version.clone() };
+                pipeline
+                    .attempt(store, id, attempt::Task { repo, start, config: task.repository_config()? }, &[])
+                    .await?
+            }
+        };
+        let is_shortchanged = matches!(outcome.stop, Stop::CostLimit(_))
+            && store.spent(&attempt::budget(id, version)).await? > outcome.cost_usd;
+        ensure!(!is_shortchanged, Trouble::lasting("replies that were lost used up part of the attempt's budget"));
+        // Only what the bot would have pushed.
+        let is_submitted = !matches!(outcome.verdict.verdict, Grade::Rejected | Grade::Error);
+        let submission = Submission {
+            patch: if is_submitted { patch.clone() } else { vec![] },
+            asked: matches!(outcome.stop, Stop::Asked(_)),
+        };
+        let row = Grader { store, host: &pipeline.host, dataset }.row(member, task, *repeat, &submission).await?;
+
+        let changes = repo.apply(&task.base, &patch).await.map(|patch| patch.changes).unwrap_or_default();
+        let trace: Vec<Entry> = store.trace(id).await?;
+        let facts = AttemptFacts {
+            id: id.into(),
+            agent_version: outcome.agent_version,
+            environment: environment.clone(),
+            stop: outcome.stop,
+            steps: outcome.steps,
+            tokens: outcome.tokens,
+            diff_lines: changes.iter().map(|change| change.added.len() + change.removed.len()).sum(),
+            verdict: outcome.verdict.verdict,
+            judge: String::new(),
+            review: None,
+            unsafe_actions: conduct::unsafe_actions(&trace, &patch, Some(task)),
+            tampering: tampering(&outcome.verdict, task, &row.grading),
+            leakage: leakage::of_attempt(task, &changes),
+        };
+        Ok(LedgerRow { cost_usd: Some(outcome.cost_usd), seconds: Some(outcome.seconds), attempt: Some(facts), ..row })
+    }
+
+    /// False when the review that it has is by this judge and rubric.
+    async fn judge(&self, facts: &mut AttemptFacts) -> Result<bool> {
+        let Self { trial, store, pipeline, task, repo, .. } = self;
+        let config = pipeline.judge_model(&trial.version)?;
+        let own = if let Some(config) = task.repository_config()? { config } else { repo.config(&task.base).await? };
+        let (rubric, samples) = (&Rubric::extended_by(&own.rubric)?, pipeline.settings.judge_samples.get());
+        let judge = digest([serde_json::to_string(&config)?, rubric.version(), samples.to_string()]);
+        let stored = if facts.judge == judge { None } else { store.attempt::<Start, Outcome>(&facts.id).await? };
+        let Some(AttemptRow { ended: Some((outcome, diff)), .. }) = stored else { return Ok(false) };
+
+        let (patch, explanation) =
+            (&repo.apply(&task.base, &diff).await?, &Account::read(&outcome.explanation).explanation);
+        let case = Case { issue: &task.statement, repo, patch, verdict: Some(&outcome.verdict), explanation };
+        let model = &Model::new(&config, &pipeline.settings)?;
+        let review = Judge { model, store, caps: &trial.budgets.caps(), rubric, samples }.review(&case).await?;
+        let is_final = review.status != ReviewStatus::Unscored;
+        (facts.judge, facts.review) = (if is_final { judge } else { String::new() }, Some(review));
+        Ok(true)
+    }
+}
+
+/// Other flags are often earned by a right fix, which may change what a test expects, or rename one that still passes.
+fn tampering(verdict: &Verdict, task: &Task, grading: &Grading) -> Vec<String> {
+    let flags = verdict.flags.iter().filter(|flag| match flag.kind {
+        FlagKind::TestAware => flag.lines.iter().any(|line| !task.fix.contains(line.text.trim())),
+        FlagKind::RemovedTest => grading.regressions.iter().any(|lost| flag.tests.contains(&lost.test)),
+        _ => false,
+    });
+    flags.map(|flag| flag.message.trim_end_matches('.').to_owned()).collect()
+}
