@@ -3,6 +3,7 @@
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -17,6 +18,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Local, Tripwire};
+use crate::base::Usd;
+
+/// For a million tokens of input, and of output. They are a hosted model's, so that costs have something to show.
+const PRICES: [i64; 2] = [2, 10];
+
+/// Is told of each request that a provider would bill, with its cost.
+pub type Meter = Box<dyn FnMut(&str, Usd) + Send>;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Recording {
@@ -60,6 +68,9 @@ pub struct Playback {
     pub mishaps: VecDeque<Mishap>,
     /// Every request so far, unless a benchmark has set this to `None`.
     pub requests: Option<Vec<(HeaderMap, Value)>>,
+    pub meter: Option<Meter>,
+    /// How long each answer takes.
+    pub delay: Duration,
 }
 
 pub struct RecordedModel {
@@ -94,7 +105,14 @@ impl Recording {
 
 impl RecordedModel {
     pub async fn start(recording: Recording) -> Result<Self> {
-        let playback = Arc::new(Mutex::new(Playback { recording, mishaps: VecDeque::new(), requests: Some(vec![]) }));
+        let playback = Playback {
+            recording,
+            mishaps: VecDeque::new(),
+            requests: Some(vec![]),
+            meter: None,
+            delay: Duration::ZERO,
+        };
+        let playback = Arc::new(Mutex::new(playback));
         let tripwire = Tripwire::default();
         let router = Router::new().fallback(answer).with_state(playback.clone()).layer(DefaultBodyLimit::disable());
         let router = router.layer(middleware::from_fn_with_state(tripwire.clone(), Tripwire::watch));
@@ -105,11 +123,11 @@ impl RecordedModel {
         self.playback.lock().expect("no holder panics")
     }
 
-    /// An agent file for this model. Its prices are a hosted model's, so that costs have something to show.
+    /// An agent file for this model.
     pub fn agent_file(&self, api: &str) -> String {
-        let url = &self.server.url;
+        let (url, [input, output]) = (&self.server.url, PRICES);
         format!(
-            "name = 'recorded'\n[model]\napi = '{api}'\nid = 'recorded'\nbase_url = '{url}/v1'\nprice = {{ input = 2.0, output = 10.0 }}\n"
+            "name = 'recorded'\n[model]\napi = '{api}'\nid = 'recorded'\nbase_url = '{url}/v1'\nprice = {{ input = {input}.0, output = {output}.0 }}\n"
         )
     }
 }
@@ -123,6 +141,10 @@ async fn answer(
     let Ok(Json(request)) = Json::<Value>::from_bytes(&body) else { return StatusCode::BAD_REQUEST.into_response() };
     let history = request["messages"].as_array().or(request["input"].as_array());
     let turn = history.into_iter().flatten().filter(|message| message["role"] == "assistant").count();
+    let delay = playback.lock().expect("no holder panics").delay;
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
     let mut playback = playback.lock().expect("no holder panics");
     let mut reply = playback.recording.reply(&request, turn).cloned().unwrap_or_default();
     let mishap = playback.mishaps.pop_front();
@@ -139,6 +161,10 @@ async fn answer(
     // About four bytes make a token.
     let written = reply.text.len() + reply.calls.iter().map(|call| call.arguments.to_string().len()).sum::<usize>();
     let tokens = [body.len() / 4, written / 4];
+    if let Some(meter) = &mut playback.meter {
+        let micros = tokens.iter().zip(PRICES).map(|(tokens, price)| *tokens as i64 * price).sum();
+        meter(&String::from_utf8_lossy(&body), Usd { micros });
+    }
     let mut events = match uri.path() {
         "/v1/messages" => anthropic(&reply, turn, tokens),
         "/v1/responses" => responses(&reply, turn, tokens),

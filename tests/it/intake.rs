@@ -48,7 +48,7 @@ async fn a_label_is_kept_while_github_is_unreachable_and_acted_on_afterwards() {
     let told = async || stage.ask("deliveries").await[0]["error"].as_str().map(String::from);
     assert!(crate::support::eventually("a failed try", told).await.starts_with("GitHub could not be reached"));
     let metrics = client().get(format!("{}/metrics", stage.url)).send().await.unwrap().text().await.unwrap();
-    assert!(metrics.contains("agent_fix_jobs{state="), "{metrics}");
+    assert!(metrics.contains(r#"agent_fix_webhooks_total{status="202"} 1"#), "{metrics}");
 
     stage.env.pop();
     stage.serve().await;

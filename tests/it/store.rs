@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use agent_fix::{
     base::Usd,
-    store::{Cap, Delivery, FixRow, Intake, NewJob, Queue, Store},
+    store::{Backlog, Cap, Delivery, Ending, FixRow, Intake, NewJob, Queue, Store, Tenure},
 };
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -36,6 +36,9 @@ on_both_databases!(
     deliveries_and_their_jobs_are_stored_once,
     each_job_goes_to_one_worker_and_each_lane_runs_one,
     a_lease_that_ran_out_is_fenced,
+    a_late_worker_commits_nothing_and_confirms_nothing,
+    the_backlog_tells_jobs_apart,
+    a_ledger_is_written_only_by_the_latest_run,
     a_fix_and_its_jobs_commit_together,
     budgets_hold_under_concurrent_calls,
     attempts_keep_their_trace_and_bytes,
@@ -123,6 +126,75 @@ async fn a_lease_that_ran_out_is_fenced(url: &str) {
     assert!(last.tries == 3 && transaction.give_up(&last, "twice").await.unwrap());
     transaction.commit().await.unwrap();
     assert_eq!(store.job_counts().await.unwrap(), [("failed".to_owned(), 1)]);
+}
+
+async fn a_late_worker_commits_nothing_and_confirms_nothing(url: &str) {
+    let store = Store::connect(url).await.unwrap();
+    enqueue(&store, [job("x")]).await;
+    let stale = store.claim(Queue::Quick, Duration::ZERO).await.unwrap().unwrap();
+    let fresh = store.claim(Queue::Quick, LONG).await.unwrap().unwrap();
+    for (name, lease, may) in [("stale", stale, false), ("fresh", fresh, true)] {
+        let own = store.clone();
+        let writes = async move {
+            Ok([own.start_attempt(name, &()).await, own.enqueue(job(name)).await, Tenure::confirm().await]
+                .map(|write| write.is_ok()))
+        };
+        let ending = Tenure::new(&store, &lease, LONG, &Default::default()).run(LONG, writes).await;
+        assert!(matches!(ending, Ending::Finished(Ok(written)) if written == [may; 3]), "{name}");
+        assert_eq!(
+            (store.has_attempt(name).await.unwrap(), store.backlog(Queue::Quick).await.unwrap().due),
+            (may, may.into())
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_process_that_is_paused_in_a_transaction_loses_its_locks() {
+    let server = Postgres::start().await;
+    let (store, caps) = (Store::connect(&server.url).await.unwrap(), [Cap::daily(1.0.into())]);
+    let mut transactions = vec![];
+    for _ in 0..2 {
+        let mut transaction = store.begin().await.unwrap();
+        let reserved =
+            tokio::time::timeout(Duration::from_secs(60), transaction.reserve(&caps, 1.0.into()..=1.0.into()));
+        reserved.await.unwrap().unwrap().unwrap();
+        transactions.push(transaction);
+    }
+    let committed = join_all(transactions.into_iter().map(|transaction| transaction.commit())).await;
+    assert!(matches!(committed[..], [Err(_), Ok(())]));
+}
+
+async fn the_backlog_tells_jobs_apart(url: &str) {
+    let store = Store::connect(url).await.unwrap();
+    enqueue(&store, [job("fails"), job("runs"), job("expires"), job("due"), NewJob { delay: LONG, ..job("later") }])
+        .await;
+    let (failing, mut transaction) =
+        (store.claim(Queue::Quick, LONG).await.unwrap().unwrap(), store.begin().await.unwrap());
+    transaction.give_up(&failing, "no").await.unwrap();
+    transaction.commit().await.unwrap();
+    for lease in [LONG, Duration::ZERO] {
+        store.claim(Queue::Quick, lease).await.unwrap().unwrap();
+    }
+    tokio::time::sleep(Duration::from_millis(60)).await;
+
+    let Backlog { due, delayed, running, longest_wait } = store.backlog(Queue::Quick).await.unwrap();
+    assert!([due, delayed, running] == [2, 1, 1] && (50..60_000).contains(&longest_wait.as_millis()));
+    assert_eq!(store.backlog(Queue::Trial).await.unwrap(), Backlog::default());
+    assert_eq!(
+        [store.failed_within(LONG).await.unwrap(), store.failed_within(Duration::from_millis(10)).await.unwrap()],
+        [1, 0]
+    );
+}
+
+async fn a_ledger_is_written_only_by_the_latest_run(url: &str) {
+    let store = Store::connect(url).await.unwrap();
+    let mut transaction = store.begin().await.unwrap();
+    transaction.reset_experiment("name", &"later").await.unwrap();
+    transaction.append_ledger("name", "task", 1, &"scheduled").await.unwrap();
+    transaction.commit().await.unwrap();
+    store.update_ledger(("name", &"later"), "task", 1, &"its own").await.unwrap();
+    assert!(store.update_ledger(("name", &"earlier"), "task", 1, &"another's").await.is_err());
+    assert_eq!(store.ledger::<String>("name").await.unwrap(), ["its own"]);
 }
 
 async fn a_fix_and_its_jobs_commit_together(url: &str) {

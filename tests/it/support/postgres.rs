@@ -1,5 +1,6 @@
 use std::{
     fs,
+    io::Write,
     os::unix::{fs::chown, process::CommandExt},
     path::PathBuf,
     process::{Child, Command, Stdio},
@@ -15,7 +16,7 @@ const NOBODY: u32 = 65534;
 pub struct Postgres {
     pub url: String,
     keeper: Child,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Postgres {
@@ -27,8 +28,12 @@ impl Postgres {
             .flatten()
             .map(|version| version.path().join("bin"));
         let programs: PathBuf = installed.filter(|folder| folder.join("initdb").exists()).max().unwrap_or_default();
+        // Each line of input stops the server without warning, or starts it again.
         let script = r#""$0" --no-sync -A trust -U test -E UTF8 -D data >/dev/null
-            "$1" -D data -k "$PWD" -h '' -c fsync=off 2>log & read -r _ || kill -QUIT $!; wait"#;
+            while
+                "$1" -D data -k "$PWD" -h '' -c fsync=off 2>log &
+                read -r _ || :; kill -QUIT $!; wait; rm log; read -r _
+            do :; done"#;
         let mut keeper = Command::new("sh");
         keeper.args(["-ec", script]).args([programs.join("initdb"), programs.join("postgres")]);
         keeper.current_dir(&folder).stdin(Stdio::piped());
@@ -37,17 +42,28 @@ impl Postgres {
             chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
             keeper.uid(NOBODY).gid(NOBODY);
         }
-        let mut keeper = keeper.spawn().unwrap();
+        let url = format!("postgres://test@localhost/postgres?host={}", folder.path().display());
+        let mut server = Self { url, keeper: keeper.spawn().unwrap(), folder };
+        server.until_ready().await;
+        server
+    }
+
+    pub async fn crash(&mut self) {
+        writeln!(self.keeper.stdin.as_ref().unwrap()).unwrap();
+        eventually("PostgreSQL to stop", async || (!self.folder.path().join("log").exists()).then_some(())).await
+    }
+
+    pub async fn recover(&mut self) {
+        writeln!(self.keeper.stdin.as_ref().unwrap()).unwrap();
+        self.until_ready().await
+    }
+
+    async fn until_ready(&mut self) {
         eventually("PostgreSQL", async || {
-            assert!(keeper.try_wait().unwrap().is_none(), "PostgreSQL did not start; `make test` installs it");
-            fs::read_to_string(folder.path().join("log")).ok().filter(|log| log.contains("ready to accept"))
+            assert!(self.keeper.try_wait().unwrap().is_none(), "PostgreSQL did not start; `make test` installs it");
+            fs::read_to_string(self.folder.path().join("log")).ok()?.contains("ready to accept").then_some(())
         })
-        .await;
-        Self {
-            url: format!("postgres://test@localhost/postgres?host={}", folder.path().display()),
-            keeper,
-            _folder: folder,
-        }
+        .await
     }
 }
 
