@@ -10,6 +10,7 @@ mod support;
 mod bot;
 mod eval;
 mod history;
+mod workers;
 
 use std::{
     sync::Arc,
@@ -46,6 +47,9 @@ async fn main() {
     }
     if wanted("eval") {
         eval::run().await;
+    }
+    if wanted("workers") {
+        workers::run().await;
     }
     history::run(&wanted).await;
     if wanted("step") {

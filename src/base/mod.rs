@@ -3,6 +3,7 @@
 mod image;
 pub mod markdown;
 mod money;
+pub mod secrets;
 pub mod sheet;
 pub mod text;
 mod trouble;

@@ -50,5 +50,5 @@ impl std::error::Error for Trouble {}
 pub fn sentence(error: &anyhow::Error) -> String {
     let detail =
         error.chain().nth(1).map(|_| format!(" ({})", super::text::headline(&error.root_cause().to_string(), 400)));
-    format!("{error}{}", detail.unwrap_or_default())
+    super::secrets::redact(&format!("{error}{}", detail.unwrap_or_default())).into_owned()
 }

@@ -12,6 +12,7 @@ mod place;
 mod records;
 mod release;
 mod report;
+mod service;
 mod signals;
 
 use std::{env, path::PathBuf, process::ExitCode};
@@ -24,12 +25,10 @@ use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::Sub
 
 use self::output::{Output, Status};
 use crate::{
-    bot::Bot,
     config::Settings,
     demo::Demo,
     sandbox::{bubblewrap::enter, runner},
     store::Store,
-    web::Server,
 };
 
 /// Turns labeled issues into pull requests that come with their proof.
@@ -124,7 +123,13 @@ pub fn main() -> ExitCode {
 
 #[tokio::main]
 async fn run(cli: Cli) -> Result<Status> {
-    let is_service = matches!(cli.command, Command::Serve | Command::Worker | Command::Demo { once: false, .. });
+    let settings = || Settings::load(cli.settings.as_deref());
+    match cli.command {
+        Command::Serve => return service::serve(settings()?).await.map(|()| Status::Good),
+        Command::Worker => return service::worker(settings()?).await.map(|()| Status::Good),
+        _ => {}
+    }
+    let is_service = matches!(cli.command, Command::Demo { once: false, .. });
     log_to_stderr(&cli.command);
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     // Returning drops the command, which ends its sandboxes and removes their files.
@@ -148,8 +153,7 @@ async fn dispatch(cli: Cli) -> Result<Status> {
             }
             Ok(status)
         }
-        Command::Serve => Server::bind(settings).await?.run().await.map(|()| Status::Good),
-        Command::Worker => match Bot::new(settings.clone(), Store::open(&settings).await?).await?.work().await {},
+        Command::Serve | Command::Worker => unreachable!("a service handles its own signals and log"),
         Command::Fix(fix) => fix.run(settings, output).await,
         Command::Verify(verify) => verify.run(settings, output).await,
         Command::Judge(judge) => judge.run(settings, output).await,
@@ -167,11 +171,8 @@ async fn dispatch(cli: Cli) -> Result<Status> {
 }
 
 fn log_to_stderr(command: &Command) {
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    let lines = match command {
-        Command::Serve | Command::Worker => lines.boxed(),
-        _ => lines.without_time().with_level(false).boxed(),
-    };
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| service::RedactedStderr).with_target(false);
+    let lines = lines.without_time().with_level(false);
     let mut ours = Targets::new().with_target("agent_fix", Level::INFO);
     if let Command::Demo { .. } = command {
         // The demo narrates these itself.

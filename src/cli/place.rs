@@ -36,6 +36,7 @@ impl Place {
                     store: &Store::open(settings).await?,
                     progress: &show_progress,
                     is_abandoned: &|| false,
+                    has_workers: false,
                 }
                 .perform(&operation)
                 .await?

@@ -7,6 +7,7 @@ mod prices;
 mod repository;
 mod rubric;
 mod sandbox;
+mod service;
 mod settings;
 
 pub use agent::{AgentFile, Api, Limits, ModelConfig};
@@ -16,6 +17,7 @@ pub use prices::Price;
 pub use repository::{Hold, Project, REPOSITORY_FILE, RepositoryConfig, Service};
 pub use rubric::RubricItem;
 pub use sandbox::{PrivateRegistry, ResourceLimits, SandboxKind, SandboxSettings};
+pub use service::LogFormat;
 pub use settings::Settings;
 
 use anyhow::Result;

@@ -11,7 +11,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use url::Url;
 
-use super::{AgentFile, Api, ExportSettings, SandboxKind, SandboxSettings};
+use super::{AgentFile, Api, ExportSettings, LogFormat, SandboxKind, SandboxSettings};
 use crate::base::{Trouble, Usd, text};
 
 const DEFAULT_FILE: &str = "agent-fix.toml";
@@ -53,6 +53,17 @@ pub struct Settings {
     pub judge_samples: NonZeroU8,
     /// How many attempts one process runs at once.
     pub attempts_at_once: NonZeroUsize,
+    /// How many attempts of experiments one process runs beside those.
+    pub trials_at_once: NonZeroUsize,
+    /// The part of `usd_per_day` that experiments asked of a server may take. Half, unless given.
+    pub usd_per_experiment_day: Option<Usd>,
+    /// How long jobs may go on after a signal to stop.
+    pub shutdown_seconds: u32,
+    /// Where `worker` serves its probes and metrics.
+    pub worker_listen: Option<String>,
+    pub log_format: LogFormat,
+    /// How much disk the mirrors of repositories may keep.
+    pub mirror_megabytes: u64,
     pub usd_per_fix: Usd,
     pub usd_per_repository_day: Usd,
     pub usd_per_day: Usd,
@@ -100,6 +111,12 @@ impl Default for Settings {
             judge: None,
             judge_samples: NonZeroU8::MIN,
             attempts_at_once: const { NonZeroUsize::new(2).unwrap() },
+            trials_at_once: const { NonZeroUsize::new(2).unwrap() },
+            usd_per_experiment_day: None,
+            shutdown_seconds: 20,
+            worker_listen: None,
+            log_format: LogFormat::Text,
+            mirror_megabytes: 20_480,
             usd_per_fix: 5.0.into(),
             usd_per_repository_day: 25.0.into(),
             usd_per_day: 50.0.into(),
@@ -121,6 +138,7 @@ impl Settings {
         let file = file.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists()));
         let mut settings = file.map(Self::read).transpose()?.unwrap_or_default();
         settings.override_from_environment()?;
+        settings.guard_secrets();
         Ok(settings)
     }
 
@@ -170,6 +188,12 @@ impl Settings {
         set("AGENT_FIX_JUDGE", &mut self.judge, Some)?;
         set("AGENT_FIX_JUDGE_SAMPLES", &mut self.judge_samples, identity)?;
         set("AGENT_FIX_ATTEMPTS_AT_ONCE", &mut self.attempts_at_once, identity)?;
+        set("AGENT_FIX_TRIALS_AT_ONCE", &mut self.trials_at_once, identity)?;
+        set::<f64, _>("AGENT_FIX_USD_PER_EXPERIMENT_DAY", &mut self.usd_per_experiment_day, |usd| Some(usd.into()))?;
+        set("AGENT_FIX_SHUTDOWN_SECONDS", &mut self.shutdown_seconds, identity)?;
+        set("AGENT_FIX_WORKER_LISTEN", &mut self.worker_listen, Some)?;
+        set("AGENT_FIX_LOG_FORMAT", &mut self.log_format, identity)?;
+        set("AGENT_FIX_MIRROR_MEGABYTES", &mut self.mirror_megabytes, identity)?;
         set::<f64, _>("AGENT_FIX_USD_PER_FIX", &mut self.usd_per_fix, Usd::from)?;
         set::<f64, _>("AGENT_FIX_USD_PER_REPOSITORY_DAY", &mut self.usd_per_repository_day, Usd::from)?;
         set::<f64, _>("AGENT_FIX_USD_PER_DAY", &mut self.usd_per_day, Usd::from)?;

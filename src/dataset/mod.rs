@@ -16,6 +16,7 @@ pub mod formats;
 mod grade;
 mod ids;
 mod intake;
+mod location;
 mod marks;
 mod mine;
 mod overview;
@@ -31,7 +32,7 @@ pub use overview::Overview;
 pub use split::Split;
 pub use task::{Candidate, Category, Difficulty, Location, Proposal, Provenance, Task, Trap};
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
@@ -50,7 +51,7 @@ const MAX_NAME_BYTES: usize = 200;
 pub struct Dataset {
     pub name: String,
     store: Store,
-    data: PathBuf,
+    settings: Arc<Settings>,
 }
 
 /// A dataset's admitted tasks at one time. It never changes.
@@ -80,7 +81,7 @@ impl Dataset {
     pub fn new(store: &Store, settings: &Settings, name: &str) -> Result<Self> {
         check_name(name, "a dataset's name")?;
         ensure!(!name.contains('@'), "a version never changes; name the dataset without `@`");
-        Ok(Self { name: name.into(), store: store.clone(), data: settings.data_folder()? })
+        Ok(Self { name: name.into(), store: store.clone(), settings: Arc::new(settings.clone()) })
     }
 
     pub async fn existing(store: &Store, settings: &Settings, name: &str) -> Result<Self> {
@@ -150,18 +151,11 @@ impl Dataset {
     pub async fn open(&self, task: &Task) -> Result<Repo> {
         let mut found = Err(anyhow!("the dataset knows no checkout of {}; name one with --repo", task.repository));
         for (name, location) in self.repositories().await? {
-            let folder = match location {
-                Location::Local(folder) => folder,
-                Location::GitHub(repository) => repository.mirror(&self.data),
-            };
             if name == task.repository && found.is_err() {
-                let lacks = |_| {
-                    anyhow!("{} lacks the base commit {}; name a checkout with --repo", folder.display(), task.base)
-                };
-                found = Repo::borrow(&folder, &task.base).await.map_err(lacks);
+                found = location.open(&self.settings, &task.base).await;
             }
         }
-        Ok(found?.0)
+        found
     }
 
     /// Takes a task or a candidate out for good. Earlier versions keep it. Returns whether there is one.

@@ -106,7 +106,7 @@ impl Demo {
         (settings.app_id, settings.private_key_file) = (Some(github::APP_ID), Some(key_file));
 
         let store = Store::open(&settings).await?;
-        let server = Server::bind(settings).await?;
+        let server = Server::bind(settings, Default::default()).await?;
         let url = format!("http://{}", server.listener.local_addr()?);
         github.world().webhook_url = Some(format!("{url}/webhook"));
         Ok(Self {

@@ -37,6 +37,8 @@ pub struct Repo {
     folder: TempDir,
     /// Tells one repository from another, whatever their content.
     pub origin: PathBuf,
+    /// A shared lock on what it borrows, which keeps a mirror from being evicted.
+    _objects: Option<fs::File>,
 }
 
 impl Repo {
@@ -60,8 +62,9 @@ impl Repo {
             ),
         };
 
-        let repo =
-            Self { folder: tempfile::Builder::new().prefix("agent-fix-git-").tempdir()?, origin: git_dir.into() };
+        let _objects = fs::File::open(git_dir.join("objects")).ok().filter(|lock| lock.try_lock_shared().is_ok());
+        let folder = tempfile::Builder::new().prefix("agent-fix-git-").tempdir()?;
+        let repo = Self { folder, origin: git_dir.into(), _objects };
         run(repo.git().args(["init", "--quiet", "--bare", "--template=", "--object-format"]).arg(format), b"").await?;
         fs::write(repo.path().join("objects/info/alternates"), git_dir.join("objects").as_os_str().as_bytes())?;
         if git_dir.join("shallow").exists() {

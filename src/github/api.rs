@@ -89,6 +89,9 @@ impl Reply {
 impl Client {
     pub async fn send(&self, call: &Call<'_>) -> Result<Reply> {
         self.pace.wait(call.creates).await.map_err(|left| Trouble::wait(RATE_LIMITED, left))?;
+        if call.creates {
+            crate::store::Tenure::confirm().await?;
+        }
         let exchanged =
             tokio::time::timeout(TIMEOUT, self.exchange(call)).await.unwrap_or_else(|late| Err(late.into()));
         // octocrab's own message carries a backtrace.

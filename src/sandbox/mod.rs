@@ -188,7 +188,7 @@ impl Output {
 }
 
 /// The bytes on disk under a folder, without following links.
-fn disk_usage(root: &Path) -> u64 {
+pub fn disk_usage(root: &Path) -> u64 {
     let (mut bytes, mut folders) = (0, vec![root.to_owned()]);
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

@@ -1,6 +1,7 @@
 //! Everything that lasts, in SQLite or PostgreSQL, through one set of plain SQL statements.
 
 mod attempts;
+mod backlog;
 pub mod changes;
 pub mod datasets;
 mod deliveries;
@@ -11,12 +12,15 @@ pub mod ratings;
 mod releases;
 pub mod sessions;
 mod spending;
+mod tenure;
 
 pub use attempts::AttemptRow;
+pub use backlog::Backlog;
 pub use deliveries::{Delivery, DeliveryRow, Intake};
 pub use fixes::FixRow;
-pub use jobs::{Lease, NewJob, Queue};
+pub use jobs::{Fate, Lease, NewJob, Queue};
 pub use spending::{Cap, Reservation};
+pub use tenure::{Ending, Tenure};
 
 use std::{fs::OpenOptions, os::unix::fs::OpenOptionsExt, sync::Arc, time::Duration};
 
@@ -49,6 +53,7 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("0004_releases"),
     migration!("0005_ratings"),
     migration!("0006_dashboard"),
+    migration!("0008_fleet"),
 ];
 
 /// `synchronous = FULL` is what lets an acknowledged delivery survive a power cut.
@@ -136,14 +141,15 @@ impl Store {
     pub async fn begin(&self) -> Result<Transaction> {
         let sql = match self.dialect {
             Dialect::Sqlite => self.writer.begin_with("BEGIN IMMEDIATE").await?,
-            Dialect::Postgres => self.writer.begin().await?,
+            Dialect::Postgres => self.writer.begin_with(tenure::BEGIN_ON_POSTGRES).await?,
         };
         Ok(Transaction { sql, new_jobs: self.new_jobs.clone(), wakes_workers: false })
     }
 }
 
 impl Transaction {
-    pub async fn commit(self) -> Result<()> {
+    pub async fn commit(mut self) -> Result<()> {
+        self.fence().await?;
         self.sql.commit().await?;
         if self.wakes_workers {
             self.new_jobs.send_replace(());

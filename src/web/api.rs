@@ -15,10 +15,7 @@ use futures_util::stream;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::{
-    sync::{Mutex, mpsc},
-    time::timeout,
-};
+use tokio::{sync::mpsc, time::timeout};
 
 use crate::{
     base::{digest, sentence},
@@ -42,14 +39,12 @@ pub enum Line {
 struct Server {
     settings: Settings,
     store: Store,
-    /// Two experiments at once could both begin the same attempt.
-    experimenting: Mutex<()>,
 }
 
 type Shared = Arc<Server>;
 
 pub fn routes(settings: Settings, store: Store) -> Router {
-    let shared = Arc::new(Server { settings, store, experimenting: Mutex::default() });
+    let shared = Arc::new(Server { settings, store });
     let routes = Router::new().route("/operations", post(operate)).fallback(async || StatusCode::NOT_FOUND);
     routes.layer(middleware::from_fn_with_state(shared.clone(), authorize)).with_state(shared)
 }
@@ -70,13 +65,15 @@ async fn operate(State(shared): State<Shared>, Json(operation): Json<Operation>)
     tokio::spawn(async move {
         let progress = |line| drop(sender.send(Line::Progress(line)));
         let is_abandoned = &|| sender.is_closed();
-        let lab = Lab { settings: &shared.settings, store: &shared.store, progress: &progress, is_abandoned };
+        let lab = Lab {
+            settings: &shared.settings,
+            store: &shared.store,
+            progress: &progress,
+            is_abandoned,
+            has_workers: true,
+        };
         let result = async {
             lab.check_models(&operation).await?;
-            let _turn = match operation {
-                Operation::Run(_) | Operation::Gate(_) => Some(shared.experimenting.lock().await),
-                _ => None,
-            };
             lab.perform(&operation).await
         };
         sender.send(result.await.map_or_else(|error| Line::Error(sentence(&error)), Line::Result)).ok();

@@ -8,6 +8,7 @@ mod datasets;
 mod dishonest;
 mod environments;
 mod export;
+mod fleet;
 mod gate;
 mod github_contract;
 mod intake;

@@ -40,6 +40,7 @@ impl Bot {
     pub(super) async fn recall(&self, fix: &Fix, pull: Option<&PullStanding>) -> Result<Recalled> {
         let (_, outcome, diff) = self.ended(&candidate(fix)?.attempt).await?;
         let fetched = self.fetch(&fix.repository, pull).await?;
+        self.bring(&fix.repository, &fetched.repo, &outcome.base).await?;
         let patch = fetched.repo.apply(&outcome.base, &diff).await?;
         let subjects = fetched.repo.recent_subjects(&outcome.base, SUBJECTS_TO_LEARN_FROM).await?;
         let description = texts::describe(fix, candidate(fix)?, &outcome, self.store.spent(&self.caps(fix)[0]).await?)?;

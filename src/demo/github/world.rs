@@ -213,8 +213,8 @@ impl Project {
 
 impl PullRequest {
     pub(super) fn closes(&self, issue: i64) -> bool {
-        let keyword = regex::Regex::new(&format!(r"(?i)\b(close[sd]?|fix(e[sd])?|resolve[sd]?):? +#{issue}\b"));
-        keyword.expect("a valid pattern").is_match(&self.body)
+        let keyword = || regex::Regex::new(&format!(r"(?i-u)\b(close[sd]?|fix(e[sd])?|resolve[sd]?):? +#{issue}\b"));
+        self.body.contains(&format!("#{issue}")) && keyword().expect("a valid pattern").is_match(&self.body)
     }
 }
 

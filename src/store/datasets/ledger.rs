@@ -14,7 +14,7 @@ impl Store {
     /// The first grading stands, so grading again buys no second chance.
     pub async fn keep_grading(&self, content: &str, grading: &(impl Serialize + Sync)) -> Result<()> {
         let insert = sqlx::query("INSERT INTO gradings (content, grading) VALUES ($1, $2) ON CONFLICT DO NOTHING");
-        insert.bind(content).bind(serde_json::to_string(grading)?).execute(&self.writer).await?;
+        self.write(insert.bind(content).bind(serde_json::to_string(grading)?)).await?;
         Ok(())
     }
 

@@ -1,3 +1,4 @@
+pub mod fleet;
 pub mod postgres;
 pub mod server;
 
