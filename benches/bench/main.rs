@@ -11,6 +11,7 @@ mod bot;
 mod dashboard;
 mod eval;
 mod history;
+mod workers;
 
 use std::{
     sync::Arc,
@@ -50,6 +51,9 @@ async fn main() {
     }
     if wanted("eval") {
         eval::run().await;
+    }
+    if wanted("workers") {
+        workers::run().await;
     }
     history::run(&wanted).await;
     if wanted("step") {

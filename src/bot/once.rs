@@ -58,7 +58,7 @@ pub async fn run_once(settings: Settings, store: Store, kind: &str, mut payload:
     let vault = Vault::new(app.repository(&repository), &settings)?;
     let mut run = Run::take_up(&store, vault, &repository, number).await?;
     tokio::select! {
-        never = bot.work() => match never {},
+        () = bot.work(Default::default()) => unreachable!("nothing asks it to stop"),
         fix = run.see_through(delivery) => fix,
     }
 }

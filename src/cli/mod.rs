@@ -16,6 +16,7 @@ mod progress;
 mod records;
 mod release;
 mod report;
+mod service;
 mod signals;
 
 use std::{env, path::PathBuf, process::ExitCode};
@@ -28,12 +29,10 @@ use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::Sub
 
 use self::output::{Output, Status};
 use crate::{
-    bot::Bot,
     config::Settings,
     demo::Demo,
     sandbox::{bubblewrap::enter, runner},
     store::Store,
-    web::{Mode, Server},
 };
 
 /// Turns labeled issues into pull requests that come with their proof.
@@ -133,7 +132,13 @@ pub fn main() -> ExitCode {
 
 #[tokio::main]
 async fn run(cli: Cli) -> Result<Status> {
-    let is_service = matches!(cli.command, Command::Serve | Command::Worker | Command::Demo { once: false, .. });
+    let settings = || Settings::load(cli.settings.as_deref());
+    match cli.command {
+        Command::Serve => return service::serve(settings()?).await.map(|()| Status::Good),
+        Command::Worker => return service::worker(settings()?).await.map(|()| Status::Good),
+        _ => {}
+    }
+    let is_service = matches!(cli.command, Command::Demo { once: false, .. });
     log_to_stderr(&cli.command);
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     // Returning drops the command, which ends its sandboxes and removes their files.
@@ -161,8 +166,7 @@ async fn dispatch(cli: Cli) -> Result<Status> {
             }
             Ok(status)
         }
-        Command::Serve => Server::bind(settings, Mode::Serving).await?.run().await.map(|()| Status::Good),
-        Command::Worker => match Bot::new(settings.clone(), Store::open(&settings).await?).await?.work().await {},
+        Command::Serve | Command::Worker => unreachable!("a service handles its own signals and log"),
         Command::Action(action) => action.run(settings, output).await,
         Command::Fix(fix) => fix.run(settings, output).await,
         Command::Verify(verify) => verify.run(settings, output).await,
@@ -182,11 +186,8 @@ async fn dispatch(cli: Cli) -> Result<Status> {
 }
 
 fn log_to_stderr(command: &Command) {
-    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-    let lines = match command {
-        Command::Serve | Command::Worker => lines.boxed(),
-        _ => lines.with_writer(progress::above(std::io::stderr)).without_time().with_level(false).boxed(),
-    };
+    let lines = tracing_subscriber::fmt::layer().with_writer(progress::above(|| service::RedactedStderr));
+    let lines = lines.with_target(false).without_time().with_level(false);
     let mut ours = Targets::new().with_target("agent_fix", Level::INFO);
     if let Command::Demo { .. } = command {
         // The demo narrates these itself.

@@ -9,6 +9,7 @@ mod rubric;
 mod sandbox;
 mod saved;
 mod schema;
+mod service;
 mod settings;
 mod source;
 
@@ -21,6 +22,7 @@ pub use rubric::RubricItem;
 pub use sandbox::{PrivateRegistry, ResourceLimits, SandboxKind, SandboxSettings};
 pub use saved::Saved;
 pub use schema::FileKind;
+pub use service::LogFormat;
 pub use settings::Settings;
 
 use anyhow::Result;

@@ -88,6 +88,7 @@ impl Saved {
         ] {
             *setting = setting.take().or(saved.map(Into::into));
         }
+        settings.guard_secrets();
     }
 }
 

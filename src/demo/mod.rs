@@ -116,7 +116,7 @@ impl Demo {
         settings.operators = vec!["maintainer".into()];
 
         let store = Store::open(&settings).await?;
-        let server = Server::bind(settings.clone(), Mode::Demo).await?;
+        let server = Server::bind(settings.clone(), Mode::Demo, Default::default()).await?;
         let url = format!("http://{}", server.listener.local_addr()?);
         github.world().webhook_url = Some(format!("{url}/webhook"));
         Ok(Self {

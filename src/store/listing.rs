@@ -137,7 +137,7 @@ impl Store {
 
     pub async fn keep_held_diff(&self, attempt: &str, diff: &str) -> Result<()> {
         let update = sqlx::query("UPDATE attempts SET held_diff = $1 WHERE id = $2").bind(diff).bind(attempt);
-        Ok(update.execute(&self.writer).await.map(drop)?)
+        self.write(update).await.map(drop)
     }
 
     pub async fn held_diff(&self, attempt: &str) -> Result<Option<String>> {

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod attempts;
+mod backlog;
 pub mod changes;
 pub mod datasets;
 mod deliveries;
@@ -14,12 +15,15 @@ mod releases;
 mod runs;
 pub mod sessions;
 mod spending;
+mod tenure;
 
 pub use attempts::AttemptRow;
+pub use backlog::Backlog;
 pub use deliveries::{Delivery, DeliveryRow, Intake};
 pub use fixes::FixRow;
-pub use jobs::{Lease, NewJob, Queue};
+pub use jobs::{Fate, Lease, NewJob, Queue};
 pub use spending::{Cap, Reservation};
+pub use tenure::{Ending, Tenure};
 
 use std::{fs::OpenOptions, os::unix::fs::OpenOptionsExt, sync::Arc, time::Duration};
 
@@ -53,6 +57,7 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("0005_ratings"),
     migration!("0006_dashboard"),
     migration!("0007_polling"),
+    migration!("0008_fleet"),
 ];
 
 /// `synchronous = FULL` is what lets an acknowledged delivery survive a power cut.
@@ -140,14 +145,15 @@ impl Store {
     pub async fn begin(&self) -> Result<Transaction> {
         let sql = match self.dialect {
             Dialect::Sqlite => self.writer.begin_with("BEGIN IMMEDIATE").await?,
-            Dialect::Postgres => self.writer.begin().await?,
+            Dialect::Postgres => self.writer.begin_with(tenure::BEGIN_ON_POSTGRES).await?,
         };
         Ok(Transaction { sql, new_jobs: self.new_jobs.clone(), wakes_workers: false })
     }
 }
 
 impl Transaction {
-    pub async fn commit(self) -> Result<()> {
+    pub async fn commit(mut self) -> Result<()> {
+        self.fence().await?;
         self.sql.commit().await?;
         if self.wakes_workers {
             self.new_jobs.send_replace(());

@@ -3,6 +3,7 @@
 mod access;
 mod chart;
 mod diff;
+pub mod health;
 mod openapi;
 mod operations;
 mod pages;
@@ -18,19 +19,19 @@ pub use access::session::invite;
 pub use operations::Line;
 pub use site::Mode;
 
-use std::{fmt::Write, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use axum::{
     Json, Router,
-    extract::{DefaultBodyLimit, State},
-    http::StatusCode,
+    extract::DefaultBodyLimit,
     middleware::from_fn_with_state,
     routing::{any, get, post},
     serve::ListenerExt,
 };
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
 use self::{
     routes::Routes,
@@ -40,7 +41,6 @@ use self::{
 use crate::{
     bot::Bot,
     config::Settings,
-    eval::Releases,
     github::webhook::{MAX_BODY_BYTES, Secret},
     store::{Intake, Store},
 };
@@ -50,17 +50,16 @@ pub struct Server {
     pub listener: TcpListener,
     router: Router,
     bot: Bot,
+    stopping: CancellationToken,
 }
 
 impl Server {
     /// With no App yet, this serves the set-up page until that is done.
-    pub async fn bind(mut settings: Settings, mode: Mode) -> Result<Self> {
+    pub async fn bind(mut settings: Settings, mode: Mode, stopping: CancellationToken) -> Result<Self> {
         let (store, address) = (Store::open(&settings).await?, &settings.listen);
         let mut listener = (TcpListener::bind(address).await)
             .with_context(|| format!("cannot listen on {address}; set AGENT_FIX_LISTEN to a free host:port"))?;
-        let probes = Router::new()
-            .route("/healthz", get(async || "ok\n"))
-            .route("/metrics", get(metrics).with_state(store.clone()));
+        let probes = health::routes(&settings, &store, &stopping);
         if settings.app_id.is_none() {
             (settings, listener) =
                 setup::serve(Site::new(settings, store.clone(), Mode::SettingUp)?, listener, probes.clone()).await?;
@@ -76,15 +75,11 @@ impl Server {
         });
         let site = Arc::new(Site::new(settings.clone(), store.clone(), mode)?);
         let router = behind_sign_in(site, dashboard()).merge(webhook).merge(probes);
-        Ok(Self { listener, router, bot: Bot::new(settings, store).await? })
+        Ok(Self { listener, router, bot: Bot::new(settings, store).await?, stopping })
     }
 
     pub async fn run(self) -> Result<()> {
-        tracing::info!("listening on http://{}", self.listener.local_addr()?);
-        tokio::select! {
-            served = serve(self.listener, self.router) => Ok(served?),
-            never = self.bot.work() => match never {},
-        }
+        health::serve_during(self.listener, self.router, self.bot.work(self.stopping)).await
     }
 }
 
@@ -112,18 +107,4 @@ fn behind_sign_in(site: Arc<Site>, routes: Router<Arc<Site>>) -> Router {
 
 pub async fn serve(listener: TcpListener, router: Router) -> std::io::Result<()> {
     axum::serve(listener.tap_io(|connection| drop(connection.set_nodelay(true))), router).await
-}
-
-/// Prometheus's text format. Only counts, since this shares the webhook's public port.
-async fn metrics(State(store): State<Store>) -> Result<String, StatusCode> {
-    let counts = store.job_counts().await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
-    let mut text = "# HELP agent_fix_jobs Jobs by state.\n# TYPE agent_fix_jobs gauge\n".to_owned();
-    for (state, count) in counts {
-        writeln!(text, "agent_fix_jobs{{state=\"{state}\"}} {count}").expect("a string takes any text");
-    }
-    let overview = Releases::overview(&store, None).await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
-    let alarms = overview.alarms.iter().filter(|alarm| overview.stable.as_ref() == Some(&alarm.version)).count();
-    Ok(format!(
-        "{text}# HELP agent_fix_alarms Alarms on the version in use.\n# TYPE agent_fix_alarms gauge\nagent_fix_alarms {alarms}\n"
-    ))
 }

@@ -52,13 +52,9 @@ pub async fn operate(
     tokio::spawn(async move {
         let progress = |line| drop(sender.send(Line::Progress(line)));
         let is_abandoned = &|| sender.is_closed();
-        let lab = Lab { settings: &site.settings, store: &site.store, progress: &progress, is_abandoned };
+        let lab = Lab { settings: &site.settings, store: &site.store, progress: &progress, is_abandoned, has_workers: true };
         let result = async {
             lab.check_models(&operation).await?;
-            let _turn = match operation {
-                Operation::Run(_) | Operation::Gate(_) => Some(site.experimenting.lock().await),
-                _ => None,
-            };
             lab.perform(&operation).await
         };
         sender.send(result.await.map_or_else(|error| Line::Error(sentence(&error)), Line::Result)).ok();

@@ -7,7 +7,6 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde_json::json;
-use tokio::sync::Mutex;
 
 use crate::{
     base::{Trouble, sentence},
@@ -31,8 +30,6 @@ pub struct Site {
     /// Absent during set-up.
     pub app: Option<App>,
     pub sign_in: Option<SignIn>,
-    /// Two experiments at once could both begin the same attempt.
-    pub experimenting: Mutex<()>,
 }
 
 impl Site {
@@ -41,7 +38,7 @@ impl Site {
             .then(|| App::new(&settings))
             .transpose()?
             .map(|app| app.remembering(store.clone()));
-        Ok(Self { app, sign_in: SignIn::new(&settings)?, settings, store, mode, experimenting: Mutex::default() })
+        Ok(Self { app, sign_in: SignIn::new(&settings)?, settings, store, mode })
     }
 
     /// The address of a path of this server, where the settings know it.

@@ -10,6 +10,7 @@ mod dishonest;
 mod doctor;
 mod environments;
 mod export;
+mod fleet;
 mod gate;
 mod github_contract;
 mod intake;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 use crate::{
     agent::{Account, Stop},
     attempt::Outcome,
-    base::{Usd, text},
+    base::{Usd, secrets, text},
     bot::{Cause, Ci, Fix, Halt, Stage},
     github::visible,
     judge::Review,
@@ -118,7 +118,7 @@ impl AttemptResult {
             Stop::GaveUp(findings) => findings.cause.clone(),
             _ => Account::read(&explanation).explanation,
         };
-        let diff = Diff::new(&String::from_utf8_lossy(&patch), &verdict.hunks);
+        let diff = Diff::new(&secrets::redact(&String::from_utf8_lossy(&patch)), &verdict.hunks);
         Ok(Some(Self { agent, stop: stop.to_string(), account, steps, seconds, cost_usd, verdict, diff }))
     }
 }
