@@ -1,6 +1,7 @@
 //! Everything that lasts, in SQLite or PostgreSQL, through one set of plain SQL statements.
 
 mod attempts;
+pub mod backup;
 pub mod changes;
 pub mod datasets;
 mod deliveries;
@@ -9,6 +10,8 @@ mod jobs;
 pub mod listing;
 pub mod ratings;
 mod releases;
+mod retention;
+mod schema;
 pub mod sessions;
 mod spending;
 
@@ -18,15 +21,11 @@ pub use fixes::FixRow;
 pub use jobs::{Lease, NewJob, Queue};
 pub use spending::{Cap, Reservation};
 
-use std::{fs::OpenOptions, os::unix::fs::OpenOptionsExt, sync::Arc, time::Duration};
+use std::{fmt::Display, fs::OpenOptions, os::unix::fs::OpenOptionsExt, path::Path, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use secrecy::ExposeSecret;
-use sqlx::{
-    Any, AnyPool, Executor, SqlSafeStr,
-    any::AnyPoolOptions,
-    migrate::{MigrateError, Migration, MigrationType, Migrator},
-};
+use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor, any::AnyPoolOptions, migrate::MigrateError};
 use tokio::sync::watch;
 
 use crate::config::Settings;
@@ -49,6 +48,7 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("0004_releases"),
     migration!("0005_ratings"),
     migration!("0006_dashboard"),
+    migration!("0009_retention"),
 ];
 
 /// `synchronous = FULL` is what lets an acknowledged delivery survive a power cut.
@@ -77,59 +77,103 @@ pub struct Transaction {
     wakes_workers: bool,
 }
 
-impl Store {
-    pub async fn open(settings: &Settings) -> Result<Self> {
-        if let Some(url) = &settings.database_url {
-            return Self::connect(url.expose_secret()).await;
+/// Where a database is.
+struct Address {
+    dialect: Dialect,
+    url: String,
+}
+
+impl Address {
+    fn parse(url: &str) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let (dialect, url) = match url.split(':').next() {
+            Some("postgres" | "postgresql") => (Dialect::Postgres, url.into()),
+            Some("sqlite") if url.contains('?') => (Dialect::Sqlite, url.into()),
+            Some("sqlite") => (Dialect::Sqlite, format!("{url}?mode=rwc")),
+            _ => bail!("correct the database URL: it starts with `postgres://` or `sqlite://`"),
+        };
+        Ok(Self { dialect, url })
+    }
+
+    fn of(settings: &Settings) -> Result<Self> {
+        match &settings.database_url {
+            Some(url) => Self::parse(url.expose_secret()),
+            None => Self::in_folder(&settings.data_folder()?),
         }
-        let file = settings.data_folder()?.join("agent-fix.db");
+    }
+
+    fn in_folder(folder: &Path) -> Result<Self> {
+        let file = folder.join("agent-fix.db");
         // Closing any handle to the file would drop this process's SQLite locks, so an existing one is not opened.
         OpenOptions::new().write(true).create_new(true).mode(0o600).open(&file).ok();
         let path = url::Url::from_file_path(&file).ok().context("the data folder has no absolute path")?;
-        Self::connect(&format!("sqlite://{}", path.path())).await
+        Self::parse(&format!("sqlite://{}", path.path()))
+    }
+
+    /// On SQLite, any other connection may change the file merely by opening or closing.
+    async fn look(&self) -> Result<AnyConnection> {
+        let mode = if self.dialect == Dialect::Sqlite { "&mode=ro" } else { "" };
+        AnyConnection::connect(&format!("{}{mode}", self.url)).await.map_err(cannot_open)
+    }
+
+    /// The migrator would refuse too, but on SQLite only after the connection had written.
+    async fn refuse_if_newer(&self) -> Result<()> {
+        let Ok(mut connection) = self.look().await else { return Ok(()) };
+        let version = schema::version(&mut connection, self.dialect).await;
+        connection.close().await?;
+        ensure!(!version.is_ok_and(|version| version > MIGRATIONS.len()), NEWER);
+        Ok(())
+    }
+}
+
+const NEWER: &str = "a newer agent-fix wrote this database; upgrade to open it";
+
+fn cannot_open(error: impl Display) -> anyhow::Error {
+    anyhow!("cannot open the database; check its URL or the data folder ({error})")
+}
+
+impl Store {
+    pub async fn open(settings: &Settings) -> Result<Self> {
+        Self::at(Address::of(settings)?).await
     }
 
     pub async fn connect(url: &str) -> Result<Self> {
-        sqlx::any::install_default_drivers();
+        Self::at(Address::parse(url)?).await
+    }
+
+    async fn at(address: Address) -> Result<Self> {
+        let (dialect, url) = (address.dialect, &address.url);
         let options = AnyPoolOptions::new().acquire_timeout(Duration::from_secs(30));
-        let (dialect, writer, reader) = match url.split(':').next() {
-            Some("postgres" | "postgresql") => {
+        let (writer, reader) = match dialect {
+            Dialect::Postgres => {
                 let pool = options.max_connections(10).connect_lazy(url)?;
-                (Dialect::Postgres, pool.clone(), pool)
+                (pool.clone(), pool)
             }
-            Some("sqlite") => {
-                let url = if url.contains('?') { url.into() } else { format!("{url}?mode=rwc") };
+            Dialect::Sqlite => {
+                address.refuse_if_newer().await?;
                 let options = options.test_before_acquire(false).after_connect(|connection, _| {
                     Box::pin(async { connection.execute(SQLITE_PRAGMAS).await.map(drop) })
                 });
-                let writer = options.clone().max_connections(1).connect_lazy(&url)?;
-                (Dialect::Sqlite, writer, options.max_connections(4).connect_lazy(&url)?)
+                (options.clone().max_connections(1).connect_lazy(url)?, options.max_connections(4).connect_lazy(url)?)
             }
-            _ => bail!("correct the database URL: it starts with `postgres://` or `sqlite://`"),
         };
         let store = Self { dialect, writer, reader, new_jobs: Arc::new(watch::channel(()).0) };
         match store.migrate().await {
             Ok(()) => Ok(store),
-            Err(MigrateError::VersionMissing(_)) => bail!("a newer agent-fix wrote this database; upgrade to open it"),
-            Err(error) => bail!("cannot open the database; check its URL or the data folder ({error})"),
+            Err(MigrateError::VersionMissing(_)) => bail!(NEWER),
+            Err(error) => Err(cannot_open(error)),
         }
     }
 
     async fn migrate(&self) -> Result<(), MigrateError> {
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, &(name, sqlite, postgres))| {
-            let sql = if self.dialect == Dialect::Sqlite { sqlite } else { postgres };
-            Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
-        });
-        let migrator = Migrator::with_migrations(migrations.collect());
         if self.dialect == Dialect::Postgres {
             // Not through the pool, which would wait out its timeout for a server that refuses at once.
-            let mut connection =
-                <sqlx::AnyConnection as sqlx::Connection>::connect_with(&self.writer.connect_options()).await?;
-            return migrator.run_direct(None, &mut connection, false).await;
+            let mut connection = AnyConnection::connect_with(&self.writer.connect_options()).await?;
+            return schema::migrate(&mut connection, self.dialect, MIGRATIONS.len()).await;
         }
         // SQLite's migrator takes no lock of its own, and two processes may start together.
         let mut transaction = self.writer.begin_with("BEGIN IMMEDIATE").await?;
-        migrator.run_direct(None, &mut *transaction, false).await?;
+        schema::migrate(&mut transaction, self.dialect, MIGRATIONS.len()).await?;
         Ok(transaction.commit().await?)
     }
 
