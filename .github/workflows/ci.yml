@@ -4,6 +4,7 @@ on:
   pull_request:
   push:
     branches: [main]
+  workflow_call:
 
 permissions:
   contents: read
@@ -16,4 +17,6 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+      # For the tools that only conda-forge packages.
+      - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run

@@ -1,0 +1,1 @@
+helm/agent-fix/alerts.yml
