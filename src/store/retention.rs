@@ -20,7 +20,7 @@ impl Store {
         Ok(delete.bind(before.as_millisecond()).bind(BATCH).execute(&self.writer).await?.rows_affected())
     }
 
-    /// A job that may only be queued once leaves its key behind, unless that names a time which will not come again.
+    /// A job that may only be queued once leaves its key behind, unless nothing could bring that key again.
     pub async fn expire_jobs(&self, before: Timestamp) -> Result<u64> {
         let empty = sqlx::query_as(
             "UPDATE jobs SET state = 'expired', payload = '', lane = NULL, error = NULL WHERE id IN (
@@ -30,7 +30,7 @@ impl Store {
         let mut transaction = self.begin().await?;
         let empty = empty.bind(before.as_millisecond()).bind(BATCH);
         let expired: Vec<(i64, Option<String>)> = empty.fetch_all(&mut *transaction.sql).await?;
-        let needless = expired.iter().filter(|(_, key)| key.as_deref().is_none_or(names_a_time));
+        let needless = expired.iter().filter(|(_, key)| key.as_deref().is_none_or(cannot_recur));
         let needless: Vec<_> = needless.map(|(id, _)| id.to_string()).collect();
         if !needless.is_empty() {
             let delete = format!("DELETE FROM jobs WHERE id IN ({})", needless.join(", "));
@@ -73,10 +73,23 @@ impl Transaction {
 }
 
 /// A key that is not known here is kept, which costs space and never repeats a job.
-fn names_a_time(key: &str) -> bool {
+fn cannot_recur(key: &str) -> bool {
     match key.split(' ').collect::<Vec<_>>()[..] {
         ["reconcile", _period] => true,
+        ["trial", _random] => true,
         ["follow", _fix, "after", day_or_commit] => day_or_commit.contains('-'),
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_keys_that_are_never_made_again_are_forgotten() {
+        let passing = ["reconcile 2998123", "trial 00c0ffee00c0ffee", "follow 7 after 2027-01-02"];
+        let lasting = ["delivery a-b", "delivery trial 1", "follow 7 after c0ffee", "decline 7 1", "validate a-1", "new 1"];
+        assert!(passing.into_iter().all(cannot_recur) && !lasting.into_iter().any(cannot_recur));
     }
 }
