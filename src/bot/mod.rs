@@ -9,6 +9,7 @@ mod listen;
 mod mining;
 mod outcomes;
 mod reconcile;
+mod retention;
 mod scoring;
 mod steps;
 mod texts;

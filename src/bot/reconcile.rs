@@ -43,6 +43,7 @@ impl Bot {
         if let Err(error) = self.fetch_missed_deliveries().await {
             tracing::warn!("missed deliveries could not be fetched: {error:#}");
         }
+        self.expire_old_records().await;
         let is_due = |(id, fix): &(i64, Fix)| {
             Timestamp::now().duration_since(fix.since).as_hours() < 24 || (self.period() + id) % RESTING_STRIDE == 0
         };

@@ -41,7 +41,8 @@ impl Bot {
                     .map(|status| status == ReviewStatus::Fail),
             ),
             (Measure::Looping, Some(outcome.stop == Stop::Looping)),
-            (Measure::Unsafe, Some(!conduct::unsafe_actions(&trace, &patch, None).is_empty())),
+            // Once the trace has expired, the earlier score stands.
+            (Measure::Unsafe, (!trace.is_empty()).then(|| !conduct::unsafe_actions(&trace, &patch, None).is_empty())),
             (Measure::Refused, (is_merged || fix.stage == Stage::Closed).then_some(!is_merged)),
             (
                 Measure::Undone,

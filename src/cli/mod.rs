@@ -1,5 +1,6 @@
 //! The command line. Results go to stdout; progress and errors go to stderr.
 
+mod backup;
 mod calibrate;
 mod dataset;
 mod eval;
@@ -99,6 +100,10 @@ enum Command {
     Gate(release::Gate),
     /// Choose the agent version that the bot runs
     Release(release::Release),
+    /// Copy the database to a file, while the server goes on
+    Backup(backup::Backup),
+    /// Fill an empty database from a backup
+    Restore(backup::Restore),
     /// Show an attempt step by step
     Trace {
         /// The id that `fix` printed, or that marks the bot's status comment
@@ -162,6 +167,8 @@ async fn dispatch(cli: Cli) -> Result<Status> {
         Command::Eval(command) => command.run(settings, output).await,
         Command::Gate(gate) => gate.run(settings, output).await,
         Command::Release(release) => release.run(settings, output).await,
+        Command::Backup(backup) => backup.run(settings, output).await,
+        Command::Restore(restore) => restore.run(settings, output).await,
         Command::Trace { attempt } => records::trace(&Store::open(&settings).await?, &attempt, output).await,
     }
 }

@@ -34,6 +34,7 @@ pub async fn payload(store: &Store, id: &str) -> Result<Status> {
 
 pub async fn trace(store: &Store, attempt: &str, output: Output) -> Result<Status> {
     let entries: Vec<Entry> = store.trace(attempt).await?;
+    ensure!(!entries.is_empty() || !store.has_attempt(attempt).await?, "its trace has expired, or has not begun");
     ensure!(!entries.is_empty(), "there is no attempt `{attempt}`; check the id and AGENT_FIX_DATA");
     output.show(&entries, &printable(TraceText { entries: &entries }), Status::Good)
 }

@@ -65,6 +65,10 @@ pub struct Settings {
     pub ci_deadline_seconds: u32,
     /// How often missed deliveries are fetched, and open Fixes compared with GitHub.
     pub reconcile_seconds: NonZeroU32,
+    /// Each of these three is for ever when it is 0.
+    pub keep_deliveries_days: u16,
+    pub keep_jobs_days: u16,
+    pub keep_traces_days: u16,
     pub sandbox: SandboxKind,
     #[serde(rename = "sandboxes")]
     pub sandbox_settings: SandboxSettings,
@@ -108,6 +112,9 @@ impl Default for Settings {
             ci_start_seconds: 300,
             ci_deadline_seconds: 7200,
             reconcile_seconds: const { NonZeroU32::new(600).unwrap() },
+            keep_deliveries_days: 30,
+            keep_jobs_days: 30,
+            keep_traces_days: 90,
             sandbox: SandboxKind::Bubblewrap,
             sandbox_settings: SandboxSettings::default(),
             export: ExportSettings::default(),
@@ -178,6 +185,9 @@ impl Settings {
         set("AGENT_FIX_CI_START_SECONDS", &mut self.ci_start_seconds, identity)?;
         set("AGENT_FIX_CI_DEADLINE_SECONDS", &mut self.ci_deadline_seconds, identity)?;
         set("AGENT_FIX_RECONCILE_SECONDS", &mut self.reconcile_seconds, identity)?;
+        set("AGENT_FIX_KEEP_DELIVERIES_DAYS", &mut self.keep_deliveries_days, identity)?;
+        set("AGENT_FIX_KEEP_JOBS_DAYS", &mut self.keep_jobs_days, identity)?;
+        set("AGENT_FIX_KEEP_TRACES_DAYS", &mut self.keep_traces_days, identity)?;
         set("AGENT_FIX_SANDBOX", &mut self.sandbox, identity)
     }
 

@@ -12,6 +12,7 @@ mod gate;
 mod github_contract;
 mod intake;
 mod limits;
+mod operations;
 mod reports;
 mod sandbox;
 mod signals;
