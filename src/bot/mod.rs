@@ -14,6 +14,7 @@ mod mirrors;
 mod outcomes;
 mod poll;
 mod reconcile;
+mod retention;
 mod scoring;
 mod steps;
 mod texts;

@@ -1,6 +1,7 @@
 //! The command line. Results go to stdout; progress and errors go to stderr.
 
 mod action;
+mod backup;
 mod calibrate;
 mod colour;
 mod dataset;
@@ -104,6 +105,10 @@ enum Command {
     Gate(release::Gate),
     /// Choose the agent version that the bot runs
     Release(release::Release),
+    /// Copy the database to a file, while the server goes on
+    Backup(backup::Backup),
+    /// Fill an empty database from a backup
+    Restore(backup::Restore),
     /// Show an attempt step by step
     Trace {
         /// The id that `fix` printed, or that marks the bot's status comment
@@ -180,6 +185,8 @@ async fn dispatch(cli: Cli) -> Result<Status> {
         Command::Eval(command) => command.run(settings, output).await,
         Command::Gate(gate) => gate.run(settings, output).await,
         Command::Release(release) => release.run(settings, output).await,
+        Command::Backup(backup) => backup.run(settings, output).await,
+        Command::Restore(restore) => restore.run(settings, output).await,
         Command::Trace { attempt } => records::trace(&Store::open(&settings).await?, &attempt, output).await,
         Command::Reference(reference) => reference.print(),
     }

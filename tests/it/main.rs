@@ -16,6 +16,7 @@ mod github_contract;
 mod intake;
 mod limits;
 mod parsers;
+mod operations;
 mod reports;
 mod sandbox;
 mod schemas;
