@@ -1,20 +1,26 @@
 use std::{collections::BTreeMap, num::NonZeroU32, path::PathBuf, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SandboxKind {
+    /// Linux namespaces, with the host's own toolchains.
     Bubblewrap,
+    /// Containers, on a Docker or Podman engine.
+    Docker,
+    /// Pods.
+    Kubernetes,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
-    /// The user and group id that sandboxes run as when agent-fix is started as root.
+    /// The user and group id of containers, and of bubblewrap when agent-fix is started as root.
     pub user_id: NonZeroU32,
-    /// Further host folders to show, read-only.
+    /// Further host folders that bubblewrap shows, read-only.
     pub toolchains: Vec<PathBuf>,
     /// Further `host` or `host:port` entries that set-up may reach, even at a private address.
     pub allow_hosts: Vec<String>,
@@ -26,10 +32,56 @@ pub struct SandboxSettings {
     pub cgroups: Vec<PathBuf>,
     /// How much disk warm environments may keep.
     pub cache_megabytes: u64,
+    /// For repositories that name no image of their own.
+    pub images: Images,
+    /// An image with this release of `agent-fix` on its path, which supplies the program that runs in containers.
+    /// Kubernetes needs it, and so does Docker on a host that is not Linux or has another processor than the engine.
+    pub runner_image: Option<String>,
+    pub docker: DockerSettings,
+    pub kubernetes: KubernetesSettings,
+}
+
+/// An image for each language.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Images {
+    pub python: String,
+    pub node: String,
+    pub go: String,
+    pub rust: String,
+    /// For any other repository, and for the trial at start.
+    pub other: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct DockerSettings {
+    /// The engine's address, such as `unix:///run/podman/podman.sock`. By default, where `docker` would look.
+    pub host: Option<String>,
+    /// A runtime that the engine knows, such as gVisor's `runsc`.
+    pub runtime: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct KubernetesSettings {
+    /// Where the pods go. By default, the namespace of agent-fix's own pod or of the kubeconfig's context.
+    pub namespace: Option<String>,
+    /// The pods' `runtimeClassName`.
+    pub runtime_class: Option<String>,
+    pub node_selector: BTreeMap<String, String>,
+    /// The keys of taints that the pods tolerate.
+    pub tolerate: Vec<String>,
+    pub image_pull_secrets: Vec<String>,
+    /// The share of its limits on CPUs, memory and disk that a pod requests.
+    #[schemars(range(max = 100))]
+    pub reserved_percent: u8,
+    /// How long a pod may take to be scheduled and to pull its images.
+    pub start_seconds: NonZeroU32,
 }
 
 /// A registry that needs a credential, which the proxy adds.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PrivateRegistry {
     pub url: Url,
@@ -40,7 +92,7 @@ pub struct PrivateRegistry {
 }
 
 /// For one sandbox.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResourceLimits {
     pub memory_megabytes: NonZeroU32,
@@ -79,7 +131,44 @@ impl Default for SandboxSettings {
             limits: ResourceLimits::default(),
             cgroups: vec![],
             cache_megabytes: 20_480,
+            images: Images::default(),
+            runner_image: None,
+            docker: DockerSettings::default(),
+            kubernetes: KubernetesSettings::default(),
         }
+    }
+}
+
+impl Default for Images {
+    fn default() -> Self {
+        Self {
+            python: "python:3.12".into(),
+            node: "node:22".into(),
+            go: "golang:1".into(),
+            rust: "rust:1".into(),
+            // It has git, make and a C compiler too.
+            other: "python:3.12".into(),
+        }
+    }
+}
+
+impl Default for KubernetesSettings {
+    fn default() -> Self {
+        Self {
+            namespace: None,
+            runtime_class: None,
+            node_selector: BTreeMap::new(),
+            tolerate: vec![],
+            image_pull_secrets: vec![],
+            reserved_percent: 25,
+            start_seconds: positive(600),
+        }
+    }
+}
+
+impl Default for SandboxKind {
+    fn default() -> Self {
+        if cfg!(target_os = "linux") { Self::Bubblewrap } else { Self::Docker }
     }
 }
 
@@ -89,7 +178,9 @@ impl FromStr for SandboxKind {
     fn from_str(name: &str) -> Result<Self, String> {
         match name.to_lowercase().as_str() {
             "bubblewrap" => Ok(Self::Bubblewrap),
-            _ => Err(format!("this release has no `{name}` sandbox, only `bubblewrap`")),
+            "docker" => Ok(Self::Docker),
+            "kubernetes" => Ok(Self::Kubernetes),
+            _ => Err(format!("there is no `{name}` sandbox, only `bubblewrap`, `docker` (Podman too) and `kubernetes`")),
         }
     }
 }
