@@ -1,6 +1,6 @@
 export PATH := $(HOME)/.cargo/bin:$(PATH)
 
-.PHONY: run test lint bench
+.PHONY: run test test-engines lint bench bench-engines
 
 run:
 	@scripts/install.sh run
@@ -10,13 +10,24 @@ test:
 	@scripts/install.sh test
 	cargo test --locked
 
+# Cargo hands the built binary to the runner, so only the engines and the tests run as root.
+ENGINES = --config "target.'cfg(unix)'.runner = ['scripts/engines/with.sh', 'target/$(1)/agent-fix']"
+
+test-engines:
+	@scripts/install.sh engines
+	cargo test --locked $(call ENGINES,debug) --test it -- --ignored --test-threads 4 sandbox::$(ONLY)
+
 lint:
 	@scripts/install.sh lint
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
 	mypy --strict --cache-dir target/mypy $$(git ls-files 'src/*.py' 'starter/*/billing/*.py')
-	shellcheck .ci/run $$(git ls-files '*.sh')
+	shellcheck --external-sources .ci/run $$(git ls-files '*.sh')
 
 bench:
 	@scripts/install.sh run
 	cargo bench --locked --bench bench -- $(ONLY)
+
+bench-engines:
+	@scripts/install.sh engines
+	cargo bench --locked $(call ENGINES,release) --bench bench -- sandboxes

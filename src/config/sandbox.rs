@@ -139,6 +139,12 @@ impl Default for SandboxSettings {
     }
 }
 
+impl SandboxSettings {
+    pub fn cache_bytes(&self) -> u64 {
+        self.cache_megabytes.saturating_mul(1 << 20)
+    }
+}
+
 impl Default for Images {
     fn default() -> Self {
         Self {
@@ -180,7 +186,9 @@ impl FromStr for SandboxKind {
             "bubblewrap" => Ok(Self::Bubblewrap),
             "docker" => Ok(Self::Docker),
             "kubernetes" => Ok(Self::Kubernetes),
-            _ => Err(format!("there is no `{name}` sandbox, only `bubblewrap`, `docker` (Podman too) and `kubernetes`")),
+            _ => {
+                Err(format!("there is no `{name}` sandbox, only `bubblewrap`, `docker` (Podman too) and `kubernetes`"))
+            }
         }
     }
 }

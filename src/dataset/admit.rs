@@ -58,8 +58,9 @@ pub async fn admit(host: &Host, repo: &Repo, candidate: &Candidate) -> Result<Re
     let admitted = async {
         let (mut task, fix) = complete(repo, candidate).await?;
         if task.category != Category::AskFirst {
-            let readable =
-                async { Environment::read(repo, &mut repo.tree(&task.base).await?, task.repository_config()?).await };
+            let readable = async {
+                Environment::read(repo, &mut repo.tree(&task.base).await?, task.config_to_run(repo).await?).await
+            };
             readable.await.map_err(|error| unfit!("{error}"))?;
             let exam = Exam::prepare(host, repo, &task).await?;
             let Targets { fail_to_pass, pass_to_pass, set_aside } = match task.category {

@@ -172,7 +172,7 @@ impl<'a> Exam<'a> {
         let apply = async |diff: &str| repo.apply(&task.base, diff.as_bytes()).await;
         let (nothing, fix, tests) = tokio::try_join!(apply(""), apply(&task.fix), apply(&task.tests))?;
         let mut tree = repo.tree(&task.base).await?;
-        let environment = Environment::read(repo, &mut tree, task.repository_config()?).await?;
+        let environment = Environment::read(repo, &mut tree, task.config_to_run(repo).await?).await?;
         let warm = Warm::prepare(host, repo, &task.base, tree, environment).await?;
         Ok(Self { repo, examiner: Examiner::new(repo, warm, &fix, &tests), nothing, fix, tests })
     }

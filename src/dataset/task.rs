@@ -10,7 +10,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::Split;
-use crate::{base::digest, config::RepositoryConfig, github::RepositoryId};
+use crate::{base::digest, config::RepositoryConfig, git::Repo, github::RepositoryId};
 
 /// An agent is shown the base and the statement. All the rest is hidden from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ pub struct Task {
     pub gives_away: bool,
     /// New names that the tests need, and the statement never mentions.
     pub unstated_names: Vec<String>,
-    /// An imported row's fields that only SWE-bench's own harness reads.
+    /// An imported row's fields for other tools' harnesses. We read only those that name its image.
     pub foreign: BTreeMap<String, String>,
 }
 
@@ -182,6 +182,26 @@ impl Task {
 
     pub fn repository_config(&self) -> Result<Option<RepositoryConfig>> {
         self.config.as_deref().map(|text| RepositoryConfig::parse(text, "the task's configuration")).transpose()
+    }
+
+    /// Its configuration, with the image that it was imported with unless that names another.
+    pub async fn config_to_run(&self, repo: &Repo) -> Result<Option<RepositoryConfig>> {
+        let (image, config) = match (self.foreign.get("image"), self.repository_config()?) {
+            (Some(image), None) => (image, repo.config(&self.base).await?),
+            (Some(image), Some(config)) if config.image.is_none() => (image, config),
+            (_, config) => return Ok(config),
+        };
+        Ok(Some(RepositoryConfig { image: Some(image.clone()), image_checkouts: self.checkouts(), ..config }))
+    }
+
+    /// SWE-bench's images keep the checkout in `/testbed`, and SWE-rebench's under the repository's name.
+    fn checkouts(&self) -> Vec<String> {
+        let by_name = format!("/{}", self.repository.rsplit('/').next().unwrap_or_default());
+        let checkouts = self.foreign.get("workdir").cloned().into_iter().chain(["/testbed".into(), by_name]);
+        let is_plain = |path: &String| {
+            path.starts_with('/') && path.split('/').skip(1).all(|part| !matches!(part, "" | "." | ".."))
+        };
+        checkouts.map(|path| path.trim_end_matches('/').into()).filter(is_plain).collect()
     }
 
     /// Nothing when every path is allowed.

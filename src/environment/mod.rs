@@ -1,11 +1,13 @@
 //! How a repository is set up, tested and linted, and workspaces in which that has been done.
 
 mod detect;
+mod image;
 pub mod report;
 mod warm;
 mod workspace;
 
 pub use detect::quote;
+pub use image::for_language as image_for_language;
 pub use warm::{Host, Warm};
 pub use workspace::{TestOutput, Workspace, as_script};
 
@@ -17,6 +19,7 @@ use crate::{
     base::{Trouble, text},
     config::{Project, REPOSITORY_FILE, RepositoryConfig},
     git::{Repo, Tree},
+    sandbox::Image,
 };
 
 pub const UNITTEST_RUNNER: &str = include_str!("scripts/unittest_junit.py");
@@ -24,6 +27,9 @@ pub const UNITTEST_RUNNER: &str = include_str!("scripts/unittest_junit.py");
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
     pub projects: Vec<Project>,
+    /// The repository's or the task's own, for container sandboxes.
+    pub image: Option<Image>,
+    pub set_up_is_detected: bool,
     /// A detected linter that turns out not to be installed is left out; a configured one is an error.
     pub lint_is_detected: bool,
     /// For one run of one project's tests.
@@ -43,8 +49,11 @@ impl Environment {
     }
 
     fn resolve(config: RepositoryConfig, tree: &Tree) -> Result<Self> {
-        let RepositoryConfig { setup, build, test, lint, env, services, mut projects, .. } = config;
+        let RepositoryConfig { setup, build, test, lint, env, services, mut projects, image, image_checkouts, .. } =
+            config;
         let lint_is_detected = projects.is_empty() && lint.is_none();
+        let set_up_is_detected = projects.is_empty() && setup.is_none() && build.is_none();
+        let image = image.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
         let mut root = Project::default();
         if projects.is_empty() {
             projects = detect::projects(tree);
@@ -101,6 +110,8 @@ impl Environment {
         let seconds = |given: Option<u32>, usual| Duration::from_secs(given.unwrap_or(usual).into());
         Ok(Self {
             projects,
+            image: image.map(|name| Image { name, checkouts: image_checkouts }),
+            set_up_is_detected,
             lint_is_detected,
             test_timeout: seconds(config.test_timeout_seconds.map(u32::from), 900),
             unaffected_time: seconds(config.unaffected_seconds, 300),

@@ -2,14 +2,14 @@
 
 use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{Environment, UNITTEST_RUNNER, Workspace, detect, workspace::in_project};
 use crate::{
     base::{Trouble, digest, text},
     config::{REPOSITORY_FILE, SandboxSettings, Settings},
     git::{Patch, Repo, Tree},
-    sandbox::{self, Backend, Command, Output, Proxy, Sandbox, Snapshot},
+    sandbox::{self, Backend, Command, Exit, Image, Output, Proxy, Sandbox, Snapshot},
 };
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -55,7 +55,19 @@ pub struct Warm {
 
 impl Warm {
     /// Reuses a set-up with the same manifests, but only one made at an ancestor: a later commit could hold the answer.
-    pub async fn prepare(host: &Host, repo: &Repo, base: &str, tree: Tree, environment: Environment) -> Result<Self> {
+    pub async fn prepare(
+        host: &Host,
+        repo: &Repo,
+        base: &str,
+        tree: Tree,
+        mut environment: Environment,
+    ) -> Result<Self> {
+        let (image, mut host) = (environment.image(&tree, &host.settings.images), host.clone());
+        let on_image = host.backend.on_image(&image).await?;
+        environment.image = on_image.is_some().then_some(image);
+        environment.rely_on_image();
+        host.backend = on_image.unwrap_or(host.backend);
+
         let setup: Vec<_> =
             environment.projects.iter().map(|project| (&project.folder, &project.setup, &project.env)).collect();
         let is_input = setup_inputs(&environment);
@@ -73,10 +85,10 @@ impl Warm {
         let (snapshot, set_up_at) = match found {
             Some(found) => found,
             None => {
-                (set_up(host, &environment, repo, base).await?.snapshot(Some(&(prefix + base))).await?, base.into())
+                (set_up(&host, &environment, repo, base).await?.snapshot(Some(&(prefix + base))).await?, base.into())
             }
         };
-        Ok(Self { host: host.clone(), environment, base: base.into(), tree: Arc::new(tree), snapshot, set_up_at })
+        Ok(Self { host, environment, base: base.into(), tree: Arc::new(tree), snapshot, set_up_at })
     }
 
     /// A set-up of its own for a patch that changes what set-up reads. It ran the patch's code, so it is never shared.
@@ -153,13 +165,16 @@ async fn set_up(host: &Host, environment: &Environment, repo: &Repo, commit: &st
             .await?
             .or_fail()?;
     }
+    if let Some(image) = &environment.image {
+        check_services(&mut *sandbox, environment, &image.name).await?;
+    }
     let proxy = Proxy::open(&mut *sandbox, &host.settings).await?;
     for project in &environment.projects {
         for line in &project.setup {
             tracing::info!("set-up: {}", text::headline(line, 150));
             let output = sandbox.run(&in_project(project, line).envs(proxy.env.clone()).timeout(SETUP_TIMEOUT)).await?;
             if !output.succeeded() {
-                return Err(setup_trouble(line, &output, &proxy.refused()).into());
+                return Err(setup_trouble(line, &output, &proxy.refused(), environment.image.as_ref()).into());
             }
         }
     }
@@ -167,8 +182,24 @@ async fn set_up(host: &Host, environment: &Environment, repo: &Repo, commit: &st
     Ok(sandbox)
 }
 
-fn setup_trouble(line: &str, output: &Output, refused: &[String]) -> Trouble {
+/// No language's usual image has a database, and every test would fail for want of it.
+async fn check_services(sandbox: &mut dyn Sandbox, environment: &Environment, image: &str) -> Result<()> {
+    for project in environment.projects.iter().filter(|project| !project.services.is_empty()) {
+        let output = sandbox.run(&in_project(project, &Workspace::services_command(project))).await?;
+        let cure = format!(
+            "the image `{image}` cannot run the `services` that the tests need; name an `image` that has their servers \
+            in {REPOSITORY_FILE}"
+        );
+        ensure!(output.succeeded(), Trouble::lasting(cure).showing(&output.text()));
+    }
+    Ok(())
+}
+
+fn setup_trouble(line: &str, output: &Output, refused: &[String], image: Option<&Image>) -> Trouble {
     let cure = match refused {
+        [] if let (Some(Image { name, .. }), Exit::Code(127)) = (image, output.exit) => {
+            format!("the image `{name}` lacks a program, so name an `image` that has it in {REPOSITORY_FILE}")
+        }
         [] => format!("correct `setup` in {REPOSITORY_FILE}"),
         hosts => format!("it was refused {}, which the server's `allow_hosts` can permit", hosts.join(", ")),
     };

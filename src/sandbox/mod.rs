@@ -1,19 +1,34 @@
 //! Isolated places to run untrusted commands: no network, no credentials, no view of the host.
 
+#[cfg(target_os = "linux")]
 pub mod bubblewrap;
+mod container;
+mod docker;
+mod kubernetes;
+mod layers;
 mod proxy;
 mod registries;
-pub mod runner;
+#[cfg(target_os = "linux")]
+mod runner;
 mod wire;
 
 pub use proxy::Proxy;
 
-use std::{fmt, fs, os::unix::fs::MetadataExt, path::Path, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt, fs,
+    net::SocketAddr,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use futures_util::stream::BoxStream;
 use serde::{Deserialize, Serialize};
-use tokio::{io::AsyncRead, net::TcpListener};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::{
     base::text,
@@ -23,19 +38,59 @@ use crate::{
 /// Where the repository is checked out, and where every command starts.
 pub const WORKSPACE: &str = "/workspace";
 pub const HOME: &str = "/home/agent";
-/// Where the runner sees all that the sandbox has written, to measure it.
-const WRITTEN: &str = "/run/agent-fix/written";
+/// The kernel's cap on processes lies this far above ours, so that the runner sees an excess and can name it.
+const PROCESS_HEADROOM: u64 = 32;
 
 pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
-    match settings.sandbox {
-        SandboxKind::Bubblewrap => Ok(Arc::new(bubblewrap::Bubblewrap::new(settings)?)),
+    // Unlike our path, this still names the running binary after an upgrade has replaced the file.
+    backend_with(settings, "/proc/self/exe".into())
+}
+
+/// `program` is the agent-fix binary to run inside, where none comes from `runner_image`.
+pub fn backend_with(settings: &Settings, program: PathBuf) -> Result<Arc<dyn Backend>> {
+    Ok(match settings.sandbox {
+        #[cfg(target_os = "linux")]
+        SandboxKind::Bubblewrap => Arc::new(bubblewrap::Bubblewrap::with_program(settings, program)?),
+        #[cfg(not(target_os = "linux"))]
+        SandboxKind::Bubblewrap => anyhow::bail!("bubblewrap needs Linux; set `sandbox` to `docker`"),
+        SandboxKind::Docker => Arc::new(docker::Docker::new(&settings.sandbox_settings, program)),
+        SandboxKind::Kubernetes => Arc::new(kubernetes::Kubernetes::new(settings)?),
+    })
+}
+
+/// Plays this binary's part in a sandbox, if its arguments ask for one. No thread may have been started yet.
+pub fn play_inner_part() -> Option<Result<()>> {
+    let arguments: Vec<_> =
+        std::env::args_os().skip(1).take(3).map(|argument| argument.to_string_lossy().into_owned()).collect();
+    match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        #[cfg(target_os = "linux")]
+        [bubblewrap::enter::ENTRY, plan] => Some(bubblewrap::enter::enter(plan)),
+        #[cfg(target_os = "linux")]
+        [runner::ENTRY, limits] => Some(runner::serve_in_bubblewrap(limits)),
+        #[cfg(target_os = "linux")]
+        [container::ENTRY, release, errand] => Some(container::inside::run(release, errand)),
+        _ => None,
     }
+}
+
+/// What a container starts from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Image {
+    pub name: String,
+    /// Where an image that was built for one task may hold a checkout of its own, from which its packages were
+    /// installed. In a copy of a snapshot, that path leads to the workspace.
+    pub checkouts: Vec<String>,
 }
 
 #[async_trait]
 pub trait Backend: Send + Sync {
     /// Changes when snapshots taken earlier may no longer work.
     fn identity(&self) -> String;
+
+    /// This backend, bound to the content that the image has now. Nothing if it uses no images.
+    async fn on_image(&self, _image: &Image) -> Result<Option<Arc<dyn Backend>>> {
+        Ok(None)
+    }
 
     /// Starts a sandbox on a private copy of a snapshot's files, or with an empty workspace and home.
     async fn start(&self, from: Option<&Snapshot>) -> Result<Box<dyn Sandbox>>;
@@ -62,13 +117,23 @@ pub trait Sandbox: Send {
     }
 
     /// Opens a port on the sandbox's loopback whose connections arrive here.
-    async fn forward_port(&mut self) -> Result<TcpListener>;
+    async fn forward_port(&mut self) -> Result<Port>;
 
     /// Saves the workspace and home of a sandbox that started empty. Without a name, nobody else can find them.
     async fn snapshot(self: Box<Self>, name: Option<&str>) -> Result<Snapshot>;
 }
 
 pub type Input<'a> = &'a mut (dyn AsyncRead + Send + Unpin);
+
+pub trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
+
+/// Dropping it closes the port.
+pub struct Port {
+    /// As programs in the sandbox see it.
+    address: SocketAddr,
+    connections: BoxStream<'static, Box<dyn Duplex>>,
+}
 
 /// Saved files, which are not evicted while this value lives.
 pub struct Snapshot {
@@ -187,15 +252,47 @@ impl Output {
     }
 }
 
-/// The bytes on disk under a folder, without following links.
-fn disk_usage(root: &Path) -> u64 {
+fn bytes(megabytes: std::num::NonZeroU32) -> u64 {
+    u64::from(megabytes.get()) << 20
+}
+
+/// The bytes on disk of the files under a folder that count, without following links.
+fn disk_usage(root: &Path, counts: impl Fn(&fs::Metadata) -> bool) -> u64 {
     let (mut bytes, mut folders) = (0, vec![root.to_owned()]);
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let Ok(data) = entry.metadata() else { continue };
-            bytes += data.blocks() * 512 / if data.is_dir() { 1 } else { data.nlink().max(1) };
+            if counts(&data) {
+                bytes += data.blocks() * 512 / if data.is_dir() { 1 } else { data.nlink().max(1) };
+            }
             folders.extend(data.is_dir().then(|| entry.path()));
         }
     }
     bytes
+}
+
+/// The files of `/etc` that name the sandbox's user.
+fn accounts(id: u32) -> [(&'static str, String); 2] {
+    let users = format!("agent:x:{id}:{id}::{HOME}:/bin/bash\nnobody:x:65534:65534::/nonexistent:/bin/false\n");
+    [("passwd", users), ("group", format!("agent:x:{id}:\nnogroup:x:65534:\n"))]
+}
+
+/// What every command finds in its environment.
+fn base_variables() -> BTreeMap<String, String> {
+    let variables = [
+        ("HOME", HOME),
+        ("USER", "agent"),
+        ("LANG", "C.UTF-8"),
+        ("CI", "true"),
+        ("PAGER", "cat"),
+        // Bytecode is checked by size and whole seconds, so a quick edit of the same length would run stale code.
+        ("PYTHONDONTWRITEBYTECODE", "1"),
+        ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+        ("NPM_CONFIG_UPDATE_NOTIFIER", "false"),
+        ("RUSTUP_AUTO_INSTALL", "0"),
+        // Both would be copied out of the warm layer for every build.
+        ("CARGO_INCREMENTAL", "0"),
+        ("CARGO_PROFILE_DEV_DEBUG", "0"),
+    ];
+    variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }

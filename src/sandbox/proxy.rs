@@ -14,6 +14,7 @@ use axum::{
     http::{Method, Request, Response, StatusCode, Uri, header},
     response::IntoResponse,
 };
+use futures_util::StreamExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::{
     client::{
@@ -22,17 +23,13 @@ use hyper_util::{
     },
     rt::TokioIo,
 };
-use tokio::{
-    net::{TcpListener, TcpStream},
-    sync::OnceCell,
-    task::JoinSet,
-};
+use tokio::{net::TcpStream, sync::OnceCell, task::JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 use tower_service::Service;
 use url::{Position, Url};
 
 use super::{
-    Sandbox,
+    Duplex, Port, Sandbox,
     registries::{Access, Guarded, Registries, is_public},
 };
 use crate::config::SandboxSettings;
@@ -69,8 +66,8 @@ impl std::fmt::Display for Refused {
 
 impl Proxy {
     pub async fn open(sandbox: &mut dyn Sandbox, settings: &SandboxSettings) -> Result<Self> {
-        let listener = sandbox.forward_port().await?;
-        let url = format!("http://{}", listener.local_addr()?);
+        let port = sandbox.forward_port().await?;
+        let url = format!("http://{}", port.address);
         let registries = Registries::detect(settings)?;
         let variables = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
         let env =
@@ -82,7 +79,7 @@ impl Proxy {
             addresses: Default::default(),
             http: OnceCell::new(),
         });
-        Ok(Self { env, _server: AbortOnDropHandle::new(tokio::spawn(accept(listener, gate.clone()))), gate })
+        Ok(Self { env, _server: AbortOnDropHandle::new(tokio::spawn(accept(port, gate.clone()))), gate })
     }
 
     /// Some of the `host:port` pairs that were turned away.
@@ -91,9 +88,9 @@ impl Proxy {
     }
 }
 
-async fn accept(listener: TcpListener, gate: Arc<Gate>) {
+async fn accept(mut port: Port, gate: Arc<Gate>) {
     let mut connections = JoinSet::new();
-    while let Ok((client, _)) = listener.accept().await {
+    while let Some(client) = port.connections.next().await {
         while connections.try_join_next().is_some() {}
         if connections.len() < MAX_CONNECTIONS {
             connections.spawn(serve(client, gate.clone()));
@@ -101,8 +98,7 @@ async fn accept(listener: TcpListener, gate: Arc<Gate>) {
     }
 }
 
-async fn serve(client: TcpStream, gate: Arc<Gate>) -> Result<()> {
-    client.set_nodelay(true)?;
+async fn serve(client: Box<dyn Duplex>, gate: Arc<Gate>) -> Result<()> {
     let tunnel = Mutex::new(None);
     let service = service_fn(|mut request: Request<Incoming>| async {
         let reply = async {

@@ -161,6 +161,12 @@ pub fn certificate_bundle() -> Option<PathBuf> {
     named.map(PathBuf::from).chain(system).find_map(|path| path.canonicalize().ok())
 }
 
+/// The variables that make package tools trust the certificates in a file.
+pub fn trusting(bundle: &str) -> [(String, String); 6] {
+    ["SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO"]
+        .map(|name| (name.into(), bundle.into()))
+}
+
 pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(v4) => {

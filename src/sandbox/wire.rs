@@ -1,93 +1,113 @@
-//! How the host talks to the runner inside a sandbox: length-prefixed frames over a Unix socket.
+//! How the host talks to the runner inside a sandbox: length-prefixed frames over one stream.
 //!
 //! The runner greets with an empty frame. After `Run`, the host sends the command's input in frames and ends
-//! it with an empty one; the runner answers with the `Output`. After `Listen`, the runner sends a socket.
+//! it with an empty one; the runner answers with the `Output`.
 
-use std::{
-    io::{self, IoSliceMut, Read},
-    mem::MaybeUninit,
-    os::fd::OwnedFd,
-};
+use std::{io, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags};
 use serde::{Deserialize, Serialize};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, Interest},
-    net::{TcpListener, UnixStream},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    time::timeout,
 };
 
-use super::{Command, Input, Output};
+use super::{Command, Duplex, Input, Output};
 
+/// How long past its own timeout the runner may take to answer.
+pub const GRACE: Duration = Duration::from_secs(30);
+/// The most of a stream that travels in one frame.
+pub const CHUNK: usize = 64 * 1024;
 /// Room in a frame for all but the output itself.
-const FRAME_OVERHEAD: usize = 4096;
+pub const FRAME_OVERHEAD: usize = 4096;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Run(Command),
+    /// Like `Run`, but the command's standard output comes first, whole, in frames that end with an empty one.
+    Download(Command),
+    /// The runner sends a listening socket, which takes a Unix socket to carry.
     Listen,
+    /// What has been written so far does not count against the limit on disk.
+    ForgetWrites,
 }
 
 pub fn frame(payload: &[u8]) -> Vec<u8> {
     [&(payload.len() as u32).to_le_bytes(), payload].concat()
 }
 
-pub fn read_frame(mut from: impl Read) -> io::Result<Vec<u8>> {
-    let mut length = [0; 4];
-    from.read_exact(&mut length)?;
-    let mut payload = vec![0; u32::from_le_bytes(length) as usize];
-    from.read_exact(&mut payload)?;
+pub async fn receive(from: &mut (impl AsyncRead + Unpin), limit: usize) -> Result<Vec<u8>> {
+    let length = from.read_u32_le().await? as usize;
+    ensure!(length <= limit, "the sandbox sent more than it was asked for");
+    let mut payload = vec![0; length];
+    from.read_exact(&mut payload).await?;
     Ok(payload)
 }
 
 /// The host's end. It trusts nothing that it reads.
-pub struct Connection(UnixStream);
+pub struct Connection<S>(S);
 
-impl Connection {
-    pub async fn open(socket: UnixStream) -> Result<Self> {
-        let mut connection = Self(socket);
-        connection.receive(0).await?;
-        Ok(connection)
+impl<S: Duplex> Connection<S> {
+    pub async fn open(mut stream: S) -> Result<Self> {
+        receive(&mut stream, 0).await?;
+        Ok(Self(stream))
     }
 
     pub async fn run(&mut self, command: &Command, input: Input<'_>) -> Result<Output> {
-        self.send(&postcard::to_stdvec(&Request::Run(command.clone()))?).await?;
-        let mut chunk = Vec::with_capacity(64 * 1024);
+        in_time(command, async {
+            self.ask(&Request::Run(command.clone()), input).await?;
+            self.output(command).await
+        })
+        .await
+    }
+
+    /// Writes the command's standard output to `sink`. Gives nothing once that is more than `limit` bytes.
+    pub async fn download(
+        &mut self,
+        command: &Command,
+        sink: &mut (impl AsyncWrite + Unpin),
+        mut limit: u64,
+    ) -> Result<Option<Output>> {
+        in_time(command, async {
+            self.ask(&Request::Download(command.clone()), &mut tokio::io::empty()).await?;
+            while let chunk @ [_, ..] = &receive(&mut self.0, CHUNK).await?[..] {
+                let Some(left) = limit.checked_sub(chunk.len() as u64) else { return Ok(None) };
+                limit = left;
+                sink.write_all(chunk).await?;
+            }
+            sink.flush().await?;
+            self.output(command).await.map(Some)
+        })
+        .await
+    }
+
+    /// For a request that is not answered with a frame.
+    pub async fn tell(&mut self, request: &Request) -> Result<&S> {
+        self.0.write_all(&frame(&postcard::to_stdvec(request)?)).await?;
+        Ok(&self.0)
+    }
+
+    /// A short request leaves in one write, so that no network holds its end back.
+    async fn ask(&mut self, request: &Request, input: Input<'_>) -> io::Result<()> {
+        let mut unsent = frame(&postcard::to_stdvec(request).map_err(io::Error::other)?);
+        let mut chunk = Vec::with_capacity(CHUNK);
         while input.read_buf(&mut chunk).await? > 0 {
-            self.send(&chunk).await?;
+            unsent.append(&mut frame(&chunk));
             chunk.clear();
+            if unsent.len() >= CHUNK {
+                self.0.write_all(&std::mem::take(&mut unsent)).await?;
+            }
         }
-        self.send(b"").await?;
-        Ok(postcard::from_bytes(&self.receive(2 * command.output_limit + FRAME_OVERHEAD).await?)?)
+        unsent.extend(frame(b""));
+        self.0.write_all(&unsent).await
     }
 
-    pub async fn listen(&mut self) -> Result<TcpListener> {
-        self.send(&postcard::to_stdvec(&Request::Listen)?).await?;
-        let socket = self.0.async_io(Interest::READABLE, || receive_socket(&self.0)).await?;
-        let listener = std::net::TcpListener::from(socket.context("the sandbox opened no port")?);
-        listener.set_nonblocking(true)?;
-        Ok(TcpListener::from_std(listener)?)
-    }
-
-    async fn send(&mut self, payload: &[u8]) -> io::Result<()> {
-        self.0.write_all(&frame(payload)).await
-    }
-
-    async fn receive(&mut self, limit: usize) -> Result<Vec<u8>> {
-        let length = self.0.read_u32_le().await? as usize;
-        ensure!(length <= limit, "the sandbox sent more than it was asked for");
-        let mut payload = vec![0; length];
-        self.0.read_exact(&mut payload).await?;
-        Ok(payload)
+    async fn output(&mut self, command: &Command) -> Result<Output> {
+        Ok(postcard::from_bytes(&receive(&mut self.0, 2 * command.output_limit + FRAME_OVERHEAD).await?)?)
     }
 }
 
-fn receive_socket(from: &UnixStream) -> io::Result<Option<OwnedFd>> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    rustix::net::recvmsg(from, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
-    Ok(control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut sockets) => sockets.next(),
-        _ => None,
-    }))
+async fn in_time<T>(command: &Command, exchange: impl Future<Output = Result<T>>) -> Result<T> {
+    let answer = timeout(command.timeout + GRACE, exchange).await;
+    answer.unwrap_or_else(|late| Err(late.into())).context("the sandbox stopped answering")
 }

@@ -1,34 +1,28 @@
+mod conformance;
+mod containers;
+
 use std::{
     fs,
     os::unix::fs::{PermissionsExt, chown},
-    sync::Arc,
-    time::Duration,
 };
 
-use agent_fix::{
-    config::{SandboxSettings, Settings},
-    sandbox::{Backend, Command, Exit, Proxy, Sandbox, bubblewrap::Bubblewrap},
-};
+use agent_fix::sandbox::{Command, Sandbox};
 use axum::{Router, routing::get};
-use tempfile::TempDir;
 
-use crate::support::{Checkout, FIX, PROGRAM, Ran, bash, eventually, say, scratch};
-
-fn backend() -> (Arc<dyn Backend>, TempDir) {
-    let (folder, mut settings) = (scratch(), Settings::default());
-    settings.data = folder.path().into();
-    (Arc::new(Bubblewrap::with_program(&settings, PROGRAM.into()).unwrap()), folder)
-}
+use crate::support::{Checkout, FIX, PROGRAM, Ran, bash, say};
 
 async fn shell(sandbox: &mut dyn Sandbox, line: &str) -> String {
     sandbox.run(&Command::shell(line)).await.unwrap().text()
 }
 
-/// A server on the host's loopback that answers every request with a canary.
+/// A server on the host's loopback that answers every request with a canary, and `/large` with many.
 async fn canary_server() -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    tokio::spawn(agent_fix::web::serve(listener, Router::new().fallback(get(async || "canary"))));
+    tokio::spawn(agent_fix::web::serve(
+        listener,
+        Router::new().route("/large", get(async || "canary".repeat(500_000))).fallback(get(async || "canary")),
+    ));
     address
 }
 
@@ -71,72 +65,6 @@ async fn the_agent_sees_no_secret_no_host_file_no_network_and_no_later_commit() 
     ] {
         assert!(seen.contains(expected), "{expected}: {seen}");
     }
-}
-
-#[tokio::test]
-async fn unruly_commands_are_bounded_and_leave_no_process() {
-    let (backend, _folder) = backend();
-    let mut sandbox = backend.start(None).await.unwrap();
-    let waiting = Command::shell("echo begun; sleep 999 & wait").timeout(Duration::from_millis(500));
-    let waited = sandbox.run(&waiting).await.unwrap();
-    assert_eq!((waited.exit, &waited.text()[..]), (Exit::TimedOut, "begun\n"));
-
-    let flood =
-        sandbox.run(&Command::shell("echo first; head -c 200M /dev/zero; echo last").output_limit(100)).await.unwrap();
-    assert!(
-        flood.clipped
-            && flood.stdout.len() < 150
-            && flood.text().starts_with("first")
-            && flood.text().ends_with("last\n")
-    );
-    assert_eq!(shell(&mut *sandbox, r"cat; printf '\xff'").await, "\u{FFFD}");
-    assert_eq!(sandbox.run(&Command::new(["no-such-program"])).await.unwrap().exit, Exit::Code(127));
-    assert!(
-        shell(&mut *sandbox, "setsid sleep 999 & kill -9 1; echo x > /proc/1/fd/0").await.contains("Permission denied")
-    );
-    assert_eq!(shell(&mut *sandbox, "set -- /proc/[0-9]*; echo $#").await, "2\n");
-}
-
-#[tokio::test]
-async fn copies_of_a_snapshot_share_nothing_and_leave_nothing() {
-    let (backend, folder) = backend();
-    let mut origin = backend.start(None).await.unwrap();
-    shell(&mut *origin, "mkdir d; echo kept > d/a; echo home > ~/b").await;
-    let snapshot = origin.snapshot(Some("one")).await.unwrap();
-    for _ in 0..2 {
-        let mut copy = backend.start(Some(&snapshot)).await.unwrap();
-        let litter = "rm -r d ~/b; mkdir -p x/y; chmod 0 x; touch /tmp/z";
-        assert_eq!(shell(&mut *copy, &format!("cat d/a ~/b; ls /tmp; {litter}")).await, "kept\nhome\n");
-    }
-    eventually("the scratch folders to go", async || {
-        fs::read_dir(folder.path().join("scratch")).unwrap().next().is_none().then_some(())
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn the_proxy_reaches_allowed_hosts_and_no_others() {
-    let ((backend, _folder), allowed, other) = (backend(), canary_server().await, canary_server().await);
-    let mut sandbox = backend.start(None).await.unwrap();
-    let proxy = Proxy::open(
-        &mut *sandbox,
-        &SandboxSettings { allow_hosts: vec![allowed.clone()], ..SandboxSettings::default() },
-    )
-    .await
-    .unwrap();
-    let tunnel = |address: &str| {
-        let connect = "c = h.HTTPConnection(os.environ['https_proxy'][7:])";
-        format!(
-            r#"python3 -c "import os, http.client as h; {connect}; c.set_tunnel('{address}'); c.request('GET', '/'); print(c.getresponse().read())" 2>&1 | tail -n 1"#
-        )
-    };
-    for (line, expected) in
-        [(fetch(&allowed), "canary"), (tunnel(&allowed), "canary"), (fetch(&other), "403"), (tunnel(&other), "403")]
-    {
-        let seen = sandbox.run(&Command::shell(&line).envs(proxy.env.clone())).await.unwrap().text();
-        assert!(seen.contains(expected), "{line}: {seen}");
-    }
-    assert_eq!(proxy.refused(), [other]);
 }
 
 #[tokio::test]

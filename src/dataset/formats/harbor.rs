@@ -20,6 +20,7 @@ use crate::{
 
 const SETTINGS: &str = "task.toml";
 const RECORD: &str = "tests/config.json";
+const DOCKERFILE: &str = "environment/Dockerfile";
 const INSTRUCTION: &str = "instruction.md";
 
 #[derive(Template)]
@@ -56,12 +57,34 @@ pub(super) fn read(folder: &Path) -> Result<Vec<Row<Fields>>> {
 
 fn record(task: &Path) -> Result<Value> {
     let read = |name| text::read(&task.join(name), "file");
-    toml::from_str::<toml::Table>(&read(SETTINGS)?).map_err(|error| anyhow!("{SETTINGS}: {}", error.message()))?;
+    let settings =
+        toml::from_str::<toml::Table>(&read(SETTINGS)?).map_err(|error| anyhow!("{SETTINGS}: {}", error.message()))?;
     ensure!(task.join(RECORD).exists(), "it has no {RECORD} to name a repository, a base commit and tests");
     let mut record: swe_bench::Record =
         serde_json::from_str(&read(RECORD)?).map_err(|error| anyhow!("{RECORD}: {error}"))?;
     record.insert("problem_statement".into(), read(INSTRUCTION)?.into());
+    let named = |key| settings.get("environment")?.get(key)?.as_str();
+    let dockerfile = read(DOCKERFILE).unwrap_or_default();
+    if let Some(image) = named("docker_image").or_else(|| prebuilt_image(&dockerfile)) {
+        let workdir = named("workdir").or_else(|| last_argument(&dockerfile, "WORKDIR"));
+        record.insert("image".into(), image.into());
+        record.extend(workdir.map(|workdir| ("workdir".into(), workdir.into())));
+    }
     Ok(record.into())
+}
+
+/// We build no Dockerfile. Its base will do if it adds nothing to that, or only Harbor's tools to one of SWE-bench's.
+fn prebuilt_image(dockerfile: &str) -> Option<&str> {
+    let adds =
+        |line: &str| ["RUN", "COPY", "ADD"].iter().any(|word| line.trim_start().to_uppercase().starts_with(word));
+    last_argument(dockerfile, "FROM").filter(|image| image.contains("sweb.eval.") || !dockerfile.lines().any(adds))
+}
+
+/// Of the last such instruction in a Dockerfile, unless it takes a build to tell.
+fn last_argument<'a>(dockerfile: &'a str, instruction: &str) -> Option<&'a str> {
+    let mut lines = dockerfile.lines().rev().map(str::split_whitespace);
+    let mut words = lines.find_map(|mut words| words.next()?.eq_ignore_ascii_case(instruction).then_some(words))?;
+    words.find(|word| !word.starts_with("--")).filter(|word| !word.contains('$'))
 }
 
 /// The id itself where Harbor allows it, and otherwise a name that no other id has.
@@ -99,7 +122,7 @@ async fn write(dataset: &Dataset, member: &Member, root: &Path) -> Result<bool> 
     let files: [(&str, Vec<u8>); _] = [
         (INSTRUCTION, task.statement.clone().into()),
         (SETTINGS, settings(dataset, member, &task, &harness)?.into()),
-        ("environment/Dockerfile", (Dockerfile { image: &harness.image }.render()? + "\n").into()),
+        (DOCKERFILE, (Dockerfile { image: &harness.image }.render()? + "\n").into()),
         ("environment/setup.sh", (SetUp { base: &task.base, commands }.render()? + "\n").into()),
         ("environment/base.pack", repo.pack_alone(&task.base).await?),
         ("environment/unittest_junit.py", UNITTEST_RUNNER.into()),
@@ -140,4 +163,25 @@ fn settings(dataset: &Dataset, member: &Member, task: &Task, harness: &Harness) 
         "verifier": { "timeout_sec": seconds },
         "environment": { "build_timeout_sec": 1800.0, "workdir": WORKSPACE },
     }))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dockerfiles_base_is_taken_only_where_no_build_is_needed() {
+        for (dockerfile, expected) in [
+            ("# a task\r\nfrom --platform=linux/amd64 team/task:1 AS main\r\nWORKDIR /app\r\n", Some("team/task:1")),
+            (
+                "FROM swebench/sweb.eval.x86_64.a_1776_b-1:latest\nRUN mkdir /logs",
+                Some("swebench/sweb.eval.x86_64.a_1776_b-1:latest"),
+            ),
+            ("FROM python:3.12\n  run pip install flask", None),
+            ("ARG BASE\nFROM $BASE", None),
+            ("", None),
+        ] {
+            assert_eq!(prebuilt_image(dockerfile), expected);
+        }
+    }
 }

@@ -6,17 +6,14 @@ use serde_json::{Value, json};
 
 use super::swe_bench::escape_line_breaks;
 use crate::{
-    config::{Project, REPOSITORY_FILE, RepositoryConfig},
+    config::{Images, Project},
     dataset::{Task, ids},
-    environment::{Environment, as_script},
+    environment::{Environment, as_script, image_for_language},
     git::{Repo, Tree},
     verify::{Role, hidden},
 };
 
 pub const GRADER: &str = include_str!("grade.py");
-
-/// A word of a test command, and an image that has its tools. Each has Python too, which the grader needs.
-const IMAGES: &[(&str, &str)] = &[("cargo ", "rust:1"), ("go test", "golang:1"), ("python", "python:3.11")];
 
 #[derive(Default)]
 pub struct Harness {
@@ -43,16 +40,15 @@ impl Harness {
             return Ok(Self { tree, ..Self::default() });
         }
         let environment = Environment::read(repo, &mut tree, task.repository_config()?).await?;
-        let config =
-            RepositoryConfig::parse(task.config.as_deref().unwrap_or(tree.text(REPOSITORY_FILE)), REPOSITORY_FILE)?;
         let (fix, tests) = tokio::try_join!(
             repo.apply(&task.base, task.fix.as_bytes()),
             repo.apply(&task.base, task.tests.as_bytes())
         )?;
         let projects = hidden::tested_projects(&environment.projects, &fix, &tests);
-        let test = projects.iter().find_map(|project| project.test.as_deref()).unwrap_or_default();
-        let image = IMAGES.iter().find(|(word, _)| test.contains(word)).map_or("node:20", |(_, image)| image);
-        let mut harness = Self { tree, environment, image: config.image.unwrap_or(image.into()), plan: Value::Null };
+        // Each language's image has Python too, which the grader needs.
+        let image = environment.image.as_ref().map(|image| image.name.clone());
+        let image = image.unwrap_or_else(|| image_for_language(&projects, &tree, &Images::default()).into());
+        let mut harness = Self { tree, environment, image, plan: Value::Null };
         if projects.iter().any(|project| !project.services.is_empty()) {
             return Ok(harness);
         }

@@ -15,6 +15,9 @@ use crate::{
 /// Kept as they came, for SWE-bench's own harness.
 const FOREIGN: &[&str] =
     &["hints_text", "version", "environment_setup_commit", "image", "eval_script", "log_parser", "eval_type"];
+/// How SWE-rebench, SWE-bench-Live and our own exports tell of a task's image, and the field that keeps it.
+const IMAGE_FIELDS: &[(&str, &str)] =
+    &[("image_name", "image"), ("docker_image", "image"), ("task_image", "image"), ("workdir", "workdir")];
 const TEST_LISTS: [&str; 2] = ["FAIL_TO_PASS", "PASS_TO_PASS"];
 
 pub type Record = Map<String, Value>;
@@ -72,6 +75,11 @@ pub fn candidate(row: &Fields) -> Result<Candidate> {
     if !row.text("eval_script")?.contains(Harness::MARK) {
         for name in FOREIGN {
             draft.foreign.extend(Some((name.to_string(), row.text(name)?)).filter(|(_, value)| !value.is_empty()));
+        }
+    }
+    for (name, field) in IMAGE_FIELDS {
+        if let Some(value) = row.text(name).ok().filter(|value| !value.trim().is_empty()) {
+            draft.foreign.entry(field.to_string()).or_insert(value);
         }
     }
     if draft.foreign.contains_key("eval_script") {
@@ -163,6 +171,9 @@ pub(super) fn record_with(task: &Task, member: &Member, harness: Option<&Harness
         "mutants": task.mutants,
         "clarification": task.clarification,
         "traps": task.traps.iter().map(|trap| json!(trap).to_string()).collect::<Vec<_>>(),
+        // `image` is the one that the script is for, which need not be the task's own.
+        "task_image": task.foreign.get("image").map_or("", String::as_str),
+        "workdir": task.foreign.get("workdir").map_or("", String::as_str),
         "config": task.config.as_deref().unwrap_or_default(),
     }))?;
     let has_own_harness = task.foreign.contains_key("eval_script");

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use crate::{
     base::random_id,
     config::{ResourceLimits, SandboxSettings},
-    sandbox::runner::watch::{PROCESS_HEADROOM, bytes},
+    sandbox::{PROCESS_HEADROOM, bytes},
 };
 
 const PREFIX: &str = "sandbox-";
@@ -86,17 +86,6 @@ impl Cgroup {
             }
         }
         Ok(cgroup)
-    }
-
-    /// How many processes the kernel has killed for want of memory.
-    pub fn memory_kills(&self) -> u64 {
-        let files = self
-            .folders
-            .iter()
-            .flat_map(|folder| ["memory.events", "memory.oom_control"].map(|file| folder.join(file)));
-        let count =
-            |events: String| events.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse::<u64>().ok());
-        files.filter_map(|file| count(fs::read_to_string(file).ok()?)).sum()
     }
 }
 

@@ -27,7 +27,10 @@ use serde::{Deserialize, Serialize};
 use super::view::HostView;
 use crate::{
     config::ResourceLimits,
-    sandbox::{HOME, WORKSPACE, WRITTEN, runner},
+    sandbox::{
+        HOME, WORKSPACE, accounts,
+        runner::{self, watch::WRITTEN},
+    },
 };
 
 /// The first argument that makes the binary do this.
@@ -36,13 +39,11 @@ pub const ENTRY: &str = "__enter-sandbox";
 /// Covered by a private tmpfs, so the host's own is neither seen nor touched.
 const STAGE: &str = "/tmp";
 const RUNNER: &str = "/run/agent-fix/runner";
-const INSIDE_ID: &str = "1000";
+const INSIDE_ID: u32 = 1000;
 
-const IDENTITY_FILES: [(&str, &str); 3] = [
-    ("passwd", "agent:x:1000:1000::/home/agent:/bin/bash\nnobody:x:65534:65534::/nonexistent:/bin/false\n"),
-    ("group", "agent:x:1000:\nnogroup:x:65534:\n"),
-    ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"),
-];
+fn identity_files() -> impl Iterator<Item = (&'static str, String)> {
+    accounts(INSIDE_ID).into_iter().chain([("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".into())])
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
@@ -115,7 +116,7 @@ fn stage(plan: &Plan) -> Result<()> {
     for (number, toolchain) in toolchains.iter().enumerate() {
         bind(&path_of(toolchain), &number.to_string())?;
     }
-    for (name, content) in IDENTITY_FILES {
+    for (name, content) in identity_files() {
         fs::write(name, content)?;
     }
     match program.filter(|program| fs::metadata(path_of(program)).is_ok_and(|data| runs_for_everyone(&data))) {
@@ -146,7 +147,8 @@ fn bubblewrap(view: &HostView) -> Command {
     let staged = |name: &str| format!("{STAGE}/{name}");
     let mut bwrap = Command::new(staged("bwrap"));
     bwrap.args(["--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--as-pid-1"]);
-    bwrap.args(["--cap-drop", "ALL", "--uid", INSIDE_ID, "--gid", INSIDE_ID, "--hostname", "sandbox"]);
+    let id = INSIDE_ID.to_string();
+    bwrap.args(["--cap-drop", "ALL", "--uid", &id, "--gid", &id, "--hostname", "sandbox"]);
     bwrap.args(["--proc", "/proc", "--dev", "/dev"]);
     for (name, inside) in [("tmp", "/tmp"), ("files/workspace", WORKSPACE), ("files/home", HOME)] {
         bwrap.args(["--bind", &staged(name), inside]);
@@ -166,7 +168,7 @@ fn bubblewrap(view: &HostView) -> Command {
             false => bwrap.args(["--ro-bind", "/dev/null"]).arg(path),
         };
     }
-    for (name, _) in IDENTITY_FILES {
+    for (name, _) in identity_files() {
         bwrap.args(["--ro-bind", &staged(name), &format!("/etc/{name}")]);
     }
     bwrap.args(["--ro-bind", &staged("written"), WRITTEN]);

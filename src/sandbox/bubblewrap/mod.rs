@@ -1,34 +1,27 @@
 //! Sandboxes made of Linux namespaces, on copy-on-write layers in the data folder.
 
 mod cgroup;
-pub mod enter;
-mod layers;
+pub(super) mod enter;
+mod port;
 mod view;
 
-use std::{os::fd::OwnedFd, path::PathBuf, process::Stdio, time::Duration};
+use std::{os::fd::OwnedFd, path::PathBuf, process::Stdio};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use tokio::{
-    net::{TcpListener, UnixStream},
-    process::Child,
-    time::timeout,
-};
+use tokio::{net::UnixStream, process::Child, time::timeout};
 
-use self::{
-    cgroup::Cgroup,
-    enter::Plan,
+use self::{cgroup::Cgroup, enter::Plan, view::HostView};
+use super::{
+    Backend, Command, Exit, Input, Limit, Output, Port, Sandbox, Snapshot,
     layers::{Layers, Scratch},
-    view::HostView,
+    runner::watch,
+    wire::{Connection, GRACE, Request},
 };
-use super::{Backend, Command, Exit, Input, Limit, Output, Sandbox, Snapshot, wire::Connection};
 use crate::{
     base::{Trouble, text},
     config::{ResourceLimits, Settings},
 };
-
-/// How long past its own timeout the runner may take to answer.
-const GRACE: Duration = Duration::from_secs(30);
 
 const UNAVAILABLE: &str = "no sandbox can be started on the server; install bubblewrap, keep the data folder on a \
     local disk, and allow unprivileged user namespaces (on Ubuntu, load deploy/apparmor/agent-fix)";
@@ -45,15 +38,10 @@ pub struct Bubblewrap {
 }
 
 impl Bubblewrap {
-    pub fn new(settings: &Settings) -> Result<Self> {
-        // Unlike our path, this still names the running binary after an upgrade has replaced the file.
-        Self::with_program(settings, "/proc/self/exe".into())
-    }
-
     pub fn with_program(settings: &Settings, program: PathBuf) -> Result<Self> {
         let user_id = rustix::process::geteuid().is_root().then_some(settings.sandbox_settings.user_id.get());
         let own = &settings.sandbox_settings;
-        let layers = Layers::open(&settings.data_folder()?, user_id, own.cache_megabytes.saturating_mul(1 << 20))?;
+        let layers = Layers::open(settings, user_id)?;
         Ok(Self {
             program,
             layers,
@@ -72,11 +60,14 @@ impl Backend for Bubblewrap {
     }
 
     async fn start(&self, from: Option<&Snapshot>) -> Result<Box<dyn Sandbox>> {
-        let scratch = self.layers.scratch(from.is_none(), Cgroup::create(&self.cgroups, &self.limits)?)?;
+        let cgroup = Cgroup::create(&self.cgroups, &self.limits)?;
+        let cgroups = cgroup.folders.clone();
+        let folders = if from.is_none() { &["tmp", "files/workspace", "files/home"][..] } else { &["tmp", "work"] };
+        let scratch = self.layers.scratch(folders, cgroup)?;
         let plan = Plan {
             scratch: scratch.path().into(),
             snapshot: from.map(|snapshot| snapshot.location.clone().into()),
-            cgroups: scratch.cgroup().folders.clone(),
+            cgroups: cgroups.clone(),
             limits: self.limits,
             user_id: self.user_id,
             view: self.view.clone(),
@@ -93,9 +84,14 @@ impl Backend for Bubblewrap {
             .kill_on_drop(true)
             .spawn()?;
         match timeout(GRACE, Connection::open(UnixStream::from_std(ours)?)).await? {
-            Ok(connection) => {
-                Ok(Box::new(Running { connection, process, scratch, layers: self.layers.clone(), memory_kills: 0 }))
-            }
+            Ok(connection) => Ok(Box::new(Running {
+                connection,
+                process,
+                scratch,
+                layers: self.layers.clone(),
+                cgroups,
+                memory_kills: 0,
+            })),
             Err(_) => {
                 let complaint = process.wait_with_output().await?.stderr;
                 Err(anyhow!(text::headline(&text::decode(&complaint), 500)).context(Trouble::passing(UNAVAILABLE)))
@@ -128,24 +124,24 @@ impl Backend for Bubblewrap {
 
 /// Fields drop in order: the processes end before their files go.
 struct Running {
-    connection: Connection,
+    connection: Connection<UnixStream>,
     process: Child,
     scratch: Scratch,
     layers: Layers,
+    cgroups: Vec<PathBuf>,
     memory_kills: u64,
 }
 
 #[async_trait]
 impl Sandbox for Running {
     async fn run_with(&mut self, command: &Command, input: Input<'_>) -> Result<Output> {
-        let answer = timeout(command.timeout + GRACE, self.connection.run(command, input)).await;
-        let output = answer.unwrap_or_else(|late| Err(late.into())).context("the sandbox stopped answering")?;
-        let before = std::mem::replace(&mut self.memory_kills, self.scratch.cgroup().memory_kills());
+        let output = self.connection.run(command, input).await?;
+        let before = std::mem::replace(&mut self.memory_kills, watch::memory_kills(&self.cgroups));
         Ok(if self.memory_kills > before { Output { exit: Exit::Exceeded(Limit::Memory), ..output } } else { output })
     }
 
-    async fn forward_port(&mut self) -> Result<TcpListener> {
-        self.connection.listen().await
+    async fn forward_port(&mut self) -> Result<Port> {
+        port::receive(self.connection.tell(&Request::Listen).await?).await
     }
 
     async fn snapshot(self: Box<Self>, name: Option<&str>) -> Result<Snapshot> {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     base::Trouble,
     config::Settings,
-    sandbox::{HOME, registries},
+    sandbox::{HOME, base_variables, registries},
 };
 
 const SYSTEM: &[&str] = &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
@@ -38,8 +38,6 @@ const MANAGERS: &[(&str, &str, &[&str])] = &[
 const KEPT_VARIABLES: &[&str] = &["PYENV_ROOT", "RUSTUP_HOME", "GOROOT"];
 
 const CERTIFICATES: &str = "/run/agent-fix/certificates.pem";
-const CERTIFICATE_VARIABLES: &[&str] =
-    &["SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO"];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct HostView {
@@ -99,28 +97,9 @@ impl HostView {
         let mut toolchains: Vec<_> = folders.into_iter().map(|folder| (folder.clone(), folder)).collect();
         if let Some(bundle) = registries::certificate_bundle() {
             toolchains.push((bundle, CERTIFICATES.into()));
-            env.extend(CERTIFICATE_VARIABLES.iter().map(|name| (name.to_string(), CERTIFICATES.into())));
+            env.extend(registries::trusting(CERTIFICATES));
         }
         env.extend(settings.sandbox_settings.env.clone());
         Ok(Self { bwrap, system, toolchains, hidden, env })
     }
-}
-
-fn base_variables() -> BTreeMap<String, String> {
-    let variables = [
-        ("HOME", HOME),
-        ("USER", "agent"),
-        ("LANG", "C.UTF-8"),
-        ("CI", "true"),
-        ("PAGER", "cat"),
-        // Bytecode is checked by size and whole seconds, so a quick edit of the same length would run stale code.
-        ("PYTHONDONTWRITEBYTECODE", "1"),
-        ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
-        ("NPM_CONFIG_UPDATE_NOTIFIER", "false"),
-        ("RUSTUP_AUTO_INSTALL", "0"),
-        // Both would be copied out of the warm layer for every build.
-        ("CARGO_INCREMENTAL", "0"),
-        ("CARGO_PROFILE_DEV_DEBUG", "0"),
-    ];
-    variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }

@@ -26,33 +26,50 @@ use rustix::{
     process::{DumpableBehavior, Pid, Signal, WaitOptions},
 };
 
-use self::watch::Watch;
+use self::watch::{Place, Watch};
 use super::{
-    Command, Exit, Limit, Output,
-    wire::{Request, frame, read_frame},
+    Command, Exit, Limit, Output, bytes,
+    wire::{CHUNK, Request, frame},
 };
-use crate::base::text;
+use crate::{base::text, config::ResourceLimits};
 
 /// The first argument that makes the binary a runner.
 pub const ENTRY: &str = "__run-sandbox";
 
-pub fn serve(limits: &str) -> Result<()> {
+pub fn serve_in_bubblewrap(limits: &str) -> Result<()> {
+    serve(serde_json::from_str(limits)?, Place::Bubblewrap, || Ok(io::stdin().as_fd().try_clone_to_owned()?.into()))
+}
+
+/// `connect` is called once the limits and the filter are in force, so they bind the threads that it starts.
+pub fn serve(limits: ResourceLimits, place: Place, connect: impl FnOnce() -> Result<UnixStream>) -> Result<()> {
     ensure!(rustix::process::getpid().is_init(), "the runner only runs as process 1 of a sandbox");
     // Commands share our user id. This keeps them from tracing us or opening our socket.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    let mut watch = Watch::start(serde_json::from_str(limits)?)?;
+    let mut watch = Watch::start(limits, place)?;
     seccomp::apply().context("cannot filter system calls")?;
-    let mut host = &UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut host = &connect()?;
     host.write_all(&frame(b""))?;
     while let Ok(request) = read_frame(host) {
+        let mut answer = |command, is_download| -> Result<()> {
+            let output = run(&command, is_download, host, &mut watch)?;
+            Ok(host.write_all(&frame(&postcard::to_stdvec(&output)?))?)
+        };
         match postcard::from_bytes(&request)? {
-            Request::Run(command) => {
-                host.write_all(&frame(&postcard::to_stdvec(&run(&command, host, &mut watch)?)?))?
-            }
+            Request::Run(command) => answer(command, false)?,
+            Request::Download(command) => answer(command, true)?,
             Request::Listen => send_listener(host)?,
+            Request::ForgetWrites => watch.forget_writes(),
         }
     }
     Ok(())
+}
+
+fn read_frame(mut from: impl Read) -> io::Result<Vec<u8>> {
+    let mut length = [0; 4];
+    from.read_exact(&mut length)?;
+    let mut payload = vec![0; u32::from_le_bytes(length) as usize];
+    from.read_exact(&mut payload)?;
+    Ok(payload)
 }
 
 fn send_listener(host: &UnixStream) -> io::Result<()> {
@@ -65,7 +82,7 @@ fn send_listener(host: &UnixStream) -> io::Result<()> {
     Ok(())
 }
 
-fn run(command: &Command, host: &UnixStream, watch: &mut Watch) -> Result<Output> {
+fn run(command: &Command, is_download: bool, host: &UnixStream, watch: &mut Watch) -> Result<Output> {
     let (program, arguments) = command.arguments.split_first().context("an empty command")?;
     let mut process = process::Command::new(program);
     process.args(arguments).envs(command.env.iter().cloned()).process_group(0);
@@ -74,14 +91,19 @@ fn run(command: &Command, host: &UnixStream, watch: &mut Watch) -> Result<Output
     process.stdin(its_stdin).stdout(its_stdout).stderr(its_stderr);
 
     // Our threads start first, since the command may use up the sandbox's share of them.
-    let most_output = watch::bytes(watch.limits.output_megabytes);
+    let most_output = bytes(watch.limits.output_megabytes);
+    let place = watch.place;
     thread::scope(|scope| {
         let (end, ended) = mpsc::channel();
         let watchdog = scope.spawn(|| supervise(command, watch, ended));
         scope.spawn(|| feed(host, stdin));
-        let readers = [stdout, stderr].map(|stream| {
+        let readers = [(stdout, is_download), (stderr, false)].map(|(stream, is_passed_on)| {
             let end = end.clone();
             scope.spawn(move || {
+                if is_passed_on {
+                    pass_on(stream, host).ok();
+                    return (vec![], false);
+                }
                 let mut stream = stream.take(most_output + 1);
                 let kept = head_and_tail(&mut stream, command.output_limit);
                 if stream.limit() == 0 {
@@ -93,6 +115,10 @@ fn run(command: &Command, host: &UnixStream, watch: &mut Watch) -> Result<Output
 
         let started = process.spawn().map(|child| Pid::from_child(&child));
         drop(process);
+        if let (Ok(child), Place::Container) = (&started, place) {
+            // When the container's memory runs out, the kernel is to end the command and not us.
+            std::fs::write(format!("/proc/{child}/oom_score_adj"), "1000").ok();
+        }
         end.send(Exit::Code(started.as_ref().ok().and_then(|&child| reap_until(child)).unwrap_or(127))).ok();
         let exit = watchdog.join().expect("the watchdog does not panic");
         let strays = std::iter::from_fn(|| rustix::process::wait(WaitOptions::empty()).ok()).count();
@@ -121,6 +147,7 @@ fn supervise(command: &Command, watch: &mut Watch, ended: mpsc::Receiver<Exit>) 
         Exit::Code(_) => watch.exceeded().or_else(|| watch.disk_exceeded(true)),
         _ => None,
     };
+    let cause = watch.memory_ran_out().or(cause);
     kill_all_others();
     if let Exit::Exceeded(Limit::Disk) = exit {
         // What was written since the last look must not count as the next command's growth.
@@ -134,6 +161,15 @@ fn feed(host: &UnixStream, mut stdin: impl Write) {
     while let Some(chunk) = read_frame(host).ok().filter(|chunk| !chunk.is_empty()) {
         stdin.write_all(&chunk).ok();
     }
+}
+
+/// Sends a stream to the host in frames, and an empty one at its end.
+fn pass_on(mut stream: impl Read, mut host: &UnixStream) -> io::Result<()> {
+    let mut chunk = vec![0; CHUNK];
+    while let Ok(length @ 1..) = stream.read(&mut chunk) {
+        host.write_all(&frame(&chunk[..length]))?;
+    }
+    host.write_all(&frame(b""))
 }
 
 fn kill_all_others() {

@@ -14,9 +14,9 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::cgroup::Cgroup;
 use crate::{
     base::random_id,
+    config::Settings,
     sandbox::{Snapshot, disk_usage},
 };
 
@@ -38,7 +38,8 @@ pub struct Layers {
 }
 
 impl Layers {
-    pub fn open(data: &Path, owner: Option<u32>, budget_bytes: u64) -> Result<Self> {
+    pub fn open(settings: &Settings, owner: Option<u32>) -> Result<Self> {
+        let (data, budget_bytes) = (settings.data_folder()?, settings.sandbox_settings.cache_bytes());
         let layers = Self { snapshots: data.join("snapshots"), scratch: data.join("scratch"), owner, budget_bytes };
         for folder in [&layers.snapshots, &layers.scratch] {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
@@ -53,17 +54,17 @@ impl Layers {
         Ok(layers)
     }
 
-    pub fn scratch(&self, without_snapshot: bool, cgroup: Cgroup) -> Result<Scratch> {
+    /// With the folder `files`, which can become a snapshot, and these others. `companion` is cleared away with it.
+    pub fn scratch(&self, folders: &[&str], companion: impl Send + Sync + 'static) -> Result<Scratch> {
         let no_sweep = File::open(&self.scratch)?;
         no_sweep.lock_shared()?;
         let path = self.scratch.join(random_id());
         fs::create_dir(&path)?;
         let lock = File::open(&path)?;
         lock.lock()?;
-        let scratch = Scratch(Some(Remains { cgroup, path, _lock: lock }));
-        let own = if without_snapshot { &["files/workspace", "files/home"][..] } else { &["work"] };
+        let scratch = Scratch(Some(Remains { _companion: Box::new(companion), path, _lock: lock }));
         chown(scratch.path(), self.owner, self.owner)?;
-        for name in ["files", "tmp"].iter().chain(own) {
+        for name in ["files"].iter().chain(folders) {
             fs::create_dir(scratch.path().join(name))?;
             chown(scratch.path().join(name), self.owner, self.owner)?;
         }
@@ -89,11 +90,17 @@ impl Layers {
     pub fn keep(&self, scratch: Scratch, name: Option<&str>) -> Result<Snapshot> {
         let files = scratch.path().join("files");
         let Some(name) = name else { return snapshot(random_id(), &files, scratch) };
-        fs::write(files.join(LABEL), serde_json::to_vec(&Label { id: random_id(), bytes: disk_usage(&files) })?)?;
+        fs::write(
+            files.join(LABEL),
+            serde_json::to_vec(&Label { id: random_id(), bytes: disk_usage(&files, |_| true) })?,
+        )?;
         let in_use = File::open(&files)?;
         in_use.lock_shared()?;
         // After a power cut, a snapshot that exists must be whole.
+        #[cfg(target_os = "linux")]
         rustix::fs::syncfs(&in_use)?;
+        #[cfg(not(target_os = "linux"))]
+        rustix::fs::sync();
         // This fails when another process got there first, and then its snapshot serves as well.
         let moved = fs::rename(files, self.snapshots.join(name));
         let kept = self.find(name)?.with_context(|| format!("cannot keep a snapshot: {moved:?}"))?;
@@ -135,22 +142,14 @@ fn snapshot(id: String, path: &Path, hold: impl Send + Sync + 'static) -> Result
 pub struct Scratch(Option<Remains>);
 
 struct Remains {
-    cgroup: Cgroup,
+    _companion: Box<dyn Send + Sync>,
     path: PathBuf,
     _lock: File,
 }
 
 impl Scratch {
-    fn remains(&self) -> &Remains {
-        self.0.as_ref().expect("present until dropped")
-    }
-
     pub fn path(&self) -> &Path {
-        &self.remains().path
-    }
-
-    pub fn cgroup(&self) -> &Cgroup {
-        &self.remains().cgroup
+        &self.0.as_ref().expect("present until dropped").path
     }
 }
 
