@@ -16,15 +16,19 @@ use tar::{Builder, EntryType, Header};
 use crate::sandbox::{HOME, WORKSPACE, accounts};
 
 pub const FOLDER: &str = "/.agent-fix";
+pub const WRITABLE: [&str; 4] = [WORKSPACE, HOME, "/tmp", "/var/tmp"];
 /// A script for `sh`.
 pub const LAUNCHER: &str = "/.agent-fix/launch";
 
 /// Writes an archive to unpack at the root.
 pub fn pack(program: &Path, user: u32, into: impl Write) -> Result<()> {
     let mut archive = Builder::new(into);
-    for (folder, mode, owner) in
-        [(FOLDER, 0o755, 0), (WORKSPACE, 0o755, user), (HOME, 0o755, user), ("/tmp", 0o1777, 0)]
-    {
+    for folder in [FOLDER].into_iter().chain(WRITABLE) {
+        let (mode, owner) = match folder {
+            FOLDER => (0o755, 0),
+            WORKSPACE | HOME => (0o755, user),
+            _ => (0o1777, 0),
+        };
         archive.append_data(&mut header(EntryType::Directory, mode, owner, 0), &folder[1..], io::empty())?;
     }
 
@@ -40,8 +44,12 @@ pub fn pack(program: &Path, user: u32, into: impl Write) -> Result<()> {
         }
     }
 
-    let launcher =
-        format!("export PATH={HOME}/.local/bin:{HOME}/.cargo/bin:$PATH\nexec {loader}{FOLDER}/agent-fix \"$@\"\n");
+    // Podman passes on its own proxy settings, which can hold a password.
+    let launcher = format!(
+        "unset http_proxy https_proxy ftp_proxy no_proxy HTTP_PROXY HTTPS_PROXY FTP_PROXY NO_PROXY\n\
+        export PATH={HOME}/.local/bin:{HOME}/.cargo/bin:$PATH\n\
+        exec {loader}{FOLDER}/agent-fix \"$@\"\n"
+    );
     let texts = accounts(user).map(|(name, text)| (format!("/etc/{name}"), text));
     for (path, text) in texts.into_iter().chain([(LAUNCHER.into(), launcher)]) {
         archive.append_data(

@@ -53,7 +53,6 @@ const CANNOT_START: &str = "the engine cannot start a sandbox; check that `runti
 pub struct Engine {
     api: bollard::Docker,
     settings: Arc<SandboxSettings>,
-    pub has_our_processor: bool,
 }
 
 pub struct Found {
@@ -73,19 +72,21 @@ impl Engine {
                 Some(address) => bollard::Docker::connect_with_host(address),
                 None => bollard::Docker::connect_with_defaults(),
             };
-            let api = api?.negotiate_version().await?;
-            anyhow::Ok((api.version().await?.arch.unwrap_or_default(), api))
+            anyhow::Ok(api?.negotiate_version().await?)
         };
-        let connected = timeout(GRACE, connected).await.unwrap_or_else(|late| Err(late.into()));
-        let (processor, api) = connected.context(Trouble::passing(UNREACHABLE))?;
-        let has_our_processor =
-            processor.replace("amd64", "x86_64").replace("arm64", "aarch64") == std::env::consts::ARCH;
-        Ok(Self { api, settings: Arc::new(settings.clone()), has_our_processor })
+        let connected = timeout(2 * GRACE, connected).await.unwrap_or_else(|late| Err(late.into()));
+        Ok(Self { api: connected.context(Trouble::passing(UNREACHABLE))?, settings: Arc::new(settings.clone()) })
     }
 
+    pub async fn has_our_processor(&self) -> Result<bool> {
+        let processor = self.api.version().await.context(Trouble::passing(UNREACHABLE))?.arch.unwrap_or_default();
+        Ok(processor.replace("amd64", "x86_64").replace("arm64", "aarch64") == std::env::consts::ARCH)
+    }
+
+    /// Engines differ in the status with which they refuse a name.
     pub async fn find(&self, image: &str) -> Result<Option<Found>> {
         let found = match self.api.inspect_image(image, None::<InspectImageOptions>).await {
-            Err(Error::DockerResponseServerError { status_code: 400 | 404, .. }) => return Ok(None),
+            Err(Error::DockerResponseServerError { .. }) => return Ok(None),
             found => found.context(Trouble::passing(UNREACHABLE))?,
         };
         let is_ours = found.config.and_then(|config| config.labels).is_some_and(|labels| labels.contains_key(LABEL));

@@ -107,7 +107,7 @@ impl Docker {
         if let Some(name) = &self.shared.settings.runner_image {
             return Ok(Some(engine.find_or_pull(name).await.context(Trouble::passing(BAD_RUNNER))?.id));
         }
-        if cfg!(target_os = "linux") && engine.has_our_processor {
+        if cfg!(target_os = "linux") && engine.has_our_processor().await? {
             return Ok(None);
         }
         // Never pulled: the name is anyone's on a public registry.

@@ -10,7 +10,7 @@ use crate::{
     base::random_id,
     config::SandboxSettings,
     sandbox::{
-        HOME, WORKSPACE, bytes,
+        WORKSPACE, bytes,
         container::{Errand, kit, memory_cap},
     },
 };
@@ -37,9 +37,9 @@ pub fn sandbox(settings: &SandboxSettings, image: &str, checkout: Option<&str>) 
     link["volumeMounts"] = json!([{ "name": "files", "mountPath": FILES }]);
 
     let mount = |source: &str, path: &str, read_only| json!({ "name": "files", "subPath": source[1..], "mountPath": path, "readOnly": read_only });
-    let mut mounts = vec![json!({ "name": "memory", "mountPath": "/dev/shm" }), mount("/tmp", "/var/tmp", false)];
+    let mut mounts = vec![json!({ "name": "memory", "mountPath": "/dev/shm" })];
     mounts.extend([kit::FOLDER, "/etc/passwd", "/etc/group"].map(|path| mount(path, path, true)));
-    mounts.extend([WORKSPACE, HOME, "/tmp"].map(|path| mount(path, path, false)));
+    mounts.extend(kit::WRITABLE.map(|path| mount(path, path, false)));
     mounts.extend(checkout.map(|path| mount(WORKSPACE, path, false)));
 
     let limits = &settings.limits;

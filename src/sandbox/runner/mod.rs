@@ -26,7 +26,7 @@ use rustix::{
     process::{DumpableBehavior, Pid, Signal, WaitOptions},
 };
 
-use self::watch::{Place, Watch};
+use self::watch::{Place, Precedence, Watch};
 use super::{
     Command, Exit, Limit, Output, bytes,
     wire::{CHUNK, Request, frame},
@@ -43,6 +43,7 @@ pub fn serve_in_bubblewrap(limits: &str) -> Result<()> {
 /// `connect` is called once the limits and the filter are in force, so they bind the threads that it starts.
 pub fn serve(limits: ResourceLimits, place: Place, connect: impl FnOnce() -> Result<UnixStream>) -> Result<()> {
     ensure!(rustix::process::getpid().is_init(), "the runner only runs as process 1 of a sandbox");
+    let precedence = Precedence::open();
     // Commands share our user id. This keeps them from tracing us or opening our socket.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let mut watch = Watch::start(limits, place)?;
@@ -51,7 +52,7 @@ pub fn serve(limits: ResourceLimits, place: Place, connect: impl FnOnce() -> Res
     host.write_all(&frame(b""))?;
     while let Ok(request) = read_frame(host) {
         let mut answer = |command, is_download| -> Result<()> {
-            let output = run(&command, is_download, host, &mut watch)?;
+            let output = run(&command, is_download, host, &mut watch, &precedence)?;
             Ok(host.write_all(&frame(&postcard::to_stdvec(&output)?))?)
         };
         match postcard::from_bytes(&request)? {
@@ -82,7 +83,13 @@ fn send_listener(host: &UnixStream) -> io::Result<()> {
     Ok(())
 }
 
-fn run(command: &Command, is_download: bool, host: &UnixStream, watch: &mut Watch) -> Result<Output> {
+fn run(
+    command: &Command,
+    is_download: bool,
+    host: &UnixStream,
+    watch: &mut Watch,
+    precedence: &Precedence,
+) -> Result<Output> {
     let (program, arguments) = command.arguments.split_first().context("an empty command")?;
     let mut process = process::Command::new(program);
     process.args(arguments).envs(command.env.iter().cloned()).process_group(0);
@@ -92,7 +99,6 @@ fn run(command: &Command, is_download: bool, host: &UnixStream, watch: &mut Watc
 
     // Our threads start first, since the command may use up the sandbox's share of them.
     let most_output = bytes(watch.limits.output_megabytes);
-    let place = watch.place;
     thread::scope(|scope| {
         let (end, ended) = mpsc::channel();
         let watchdog = scope.spawn(|| supervise(command, watch, ended));
@@ -113,12 +119,8 @@ fn run(command: &Command, is_download: bool, host: &UnixStream, watch: &mut Watc
             })
         });
 
-        let started = process.spawn().map(|child| Pid::from_child(&child));
+        let started = precedence.spawn(&mut process).map(|child| Pid::from_child(&child));
         drop(process);
-        if let (Ok(child), Place::Container) = (&started, place) {
-            // When the container's memory runs out, the kernel is to end the command and not us.
-            std::fs::write(format!("/proc/{child}/oom_score_adj"), "1000").ok();
-        }
         end.send(Exit::Code(started.as_ref().ok().and_then(|&child| reap_until(child)).unwrap_or(127))).ok();
         let exit = watchdog.join().expect("the watchdog does not panic");
         let strays = std::iter::from_fn(|| rustix::process::wait(WaitOptions::empty()).ok()).count();

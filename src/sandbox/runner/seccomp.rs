@@ -41,6 +41,8 @@ pub fn apply() -> Result<()> {
     );
     // A virtual machine's line to its host lies outside every network namespace.
     rules.insert(libc::SYS_socket, first_argument(SeccompCmpOp::Eq, libc::AF_VSOCK)?);
+    // Linux shields process 1 by itself, and gVisor does not.
+    rules.insert(libc::SYS_kill, first_argument(SeccompCmpOp::Eq, 1)?);
     if cfg!(target_arch = "x86_64") {
         const X32_ABI: libc::c_long = 0x4000_0000;
         rules.extend(rules.clone().into_iter().map(|(call, rule)| (call | X32_ABI, rule)));

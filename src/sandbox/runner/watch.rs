@@ -2,9 +2,10 @@
 //! a second.
 
 use std::{
-    fs,
-    os::unix::fs::MetadataExt,
+    fs, io,
+    os::unix::fs::{FileExt, MetadataExt},
     path::Path,
+    process::{Child, Command},
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
@@ -16,7 +17,7 @@ use rustix::{
 
 use crate::{
     config::ResourceLimits,
-    sandbox::{HOME, Limit, PROCESS_HEADROOM, WORKSPACE, bytes, disk_usage},
+    sandbox::{Limit, PROCESS_HEADROOM, WORKSPACE, bytes, container::kit::WRITABLE, disk_usage},
 };
 
 pub const INTERVAL: Duration = Duration::from_millis(50);
@@ -33,7 +34,7 @@ pub enum Place {
 
 pub struct Watch {
     pub limits: ResourceLimits,
-    pub place: Place,
+    place: Place,
     disk_used: u64,
     next_disk_look: Instant,
     /// A container shows old and new files together. Those that have changed since this time are its own.
@@ -146,8 +147,28 @@ impl Watch {
         let new_in = |folder| disk_usage(Path::new(folder), |file| changed(file) >= self.writes_since);
         match self.place {
             Place::Bubblewrap => disk_usage(Path::new(WRITTEN), |_| true),
-            Place::Container => [WORKSPACE, HOME, "/tmp", "/var/tmp"].into_iter().map(new_in).sum(),
+            Place::Container => WRITABLE.into_iter().map(new_in).sum(),
         }
+    }
+}
+
+/// Makes the kernel end a command, and not the runner, when memory runs out. Not every kernel lets us.
+pub struct Precedence(Option<(fs::File, String)>);
+
+impl Precedence {
+    /// The file cannot be opened once the runner has shielded itself.
+    pub fn open() -> Self {
+        let path = "/proc/self/oom_score_adj";
+        Self(fs::File::options().write(true).open(path).ok().zip(fs::read_to_string(path).ok()))
+    }
+
+    /// A child inherits the score, so none of its own children can miss it.
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        let Some((file, own)) = &self.0 else { return command.spawn() };
+        file.write_at(b"1000", 0).ok();
+        let child = command.spawn();
+        file.write_at(own.as_bytes(), 0).ok();
+        child
     }
 }
 

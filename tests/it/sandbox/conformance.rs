@@ -69,8 +69,11 @@ async fn unruly_commands_are_bounded_and_leave_no_process(engine: Engine) {
 
     assert_eq!(shell(&mut *sandbox, r"cat; printf '\xff'").await, "\u{FFFD}");
     assert_eq!(sandbox.run(&Command::new(["no-such-program"])).await.unwrap().exit, Exit::Code(127));
-    let meddling = shell(&mut *sandbox, "sleep 999 & kill -9 1; echo x > /proc/1/fd/0").await;
-    assert!(meddling.contains("Permission denied"), "{meddling}");
+    shell(&mut *sandbox, "sleep 999 & kill -9 1").await;
+    // gVisor lets a process open its user's other processes' files, as docs/sandboxes.md says.
+    if engine != Engine::Gvisor {
+        assert!(shell(&mut *sandbox, "echo x > /proc/1/fd/0").await.contains("Permission denied"));
+    }
     assert_eq!(shell(&mut *sandbox, "set -- /proc/[0-9]*; echo $#").await, "2\n");
 }
 
@@ -227,6 +230,7 @@ async fn a_label_becomes_a_pull_request(engine: Engine) {
     stage.write("agent-fix.toml", &engine.settings());
     stage.serve().await;
     stage.label().await;
+    patiently("the pull request", async || stage.pulls().pop()).await;
     let pull = stage.reviewed().await;
     assert!(!pull.draft && pull.body.contains("test_mixed"), "{}", pull.body);
     let change = stage.github.git(agent_fix::demo::sample::NAME, &["diff", "main", &pull.branch]).await.unwrap();
@@ -248,7 +252,7 @@ async fn a_crash_leaves_nothing_behind(engine: Engine) {
         let lines = fs::read_dir("/proc").unwrap().flatten().filter_map(|it| fs::read(it.path().join("cmdline")).ok());
         lines.into_iter().any(|line| String::from_utf8_lossy(&line).contains(&mark))
     };
-    eventually("the agent", async || model.playback().requests.as_ref()?.first().map(drop)).await;
+    patiently("the agent", async || model.playback().requests.as_ref()?.first().map(drop)).await;
     tokio::time::sleep(Duration::from_millis(500)).await;
     // gVisor's processes are not the host's.
     assert!(is_left() && (is_running() || engine == Engine::Gvisor));
@@ -257,11 +261,21 @@ async fn a_crash_leaves_nothing_behind(engine: Engine) {
     eventually("the processes to end", async || (!is_running()).then_some(())).await;
     let mut next: Settings = toml::from_str(&engine.settings()).unwrap();
     next.data = checkout.path("data");
-    eventually("the next process to clear up", async || {
+    patiently("the next process to clear up", async || {
         backend_with(&next, PROGRAM.into()).unwrap().start(None).await.unwrap();
         (!is_left()).then_some(())
     })
     .await;
+}
+
+/// For what takes several pods, each of which is slow to start on a busy machine.
+async fn patiently<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) {
+    let looking = async {
+        while look().await.is_none() {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(400), looking).await.expect(what);
 }
 
 fn is_empty(folder: &std::path::Path) -> bool {
