@@ -10,6 +10,7 @@ mod support;
 mod bot;
 mod eval;
 mod history;
+mod sandboxes;
 
 use std::{
     sync::Arc,
@@ -48,6 +49,9 @@ async fn main() {
         eval::run().await;
     }
     history::run(&wanted).await;
+    if wanted("sandboxes") {
+        sandboxes::run().await;
+    }
     if wanted("step") {
         step().await;
     }

@@ -14,7 +14,7 @@ mod release;
 mod report;
 mod signals;
 
-use std::{env, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
@@ -23,14 +23,7 @@ use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use self::output::{Output, Status};
-use crate::{
-    bot::Bot,
-    config::Settings,
-    demo::Demo,
-    sandbox::{bubblewrap::enter, runner},
-    store::Store,
-    web::Server,
-};
+use crate::{bot::Bot, config::Settings, demo::Demo, sandbox, store::Store, web::Server};
 
 /// Turns labeled issues into pull requests that come with their proof.
 #[derive(Parser)]
@@ -107,13 +100,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let arguments: Vec<_> =
-        env::args_os().skip(1).take(2).map(|argument| argument.to_string_lossy().into_owned()).collect();
-    // These two must run before any thread starts.
-    let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [enter::ENTRY, plan] => enter::enter(plan).map(|()| Status::Good),
-        [runner::ENTRY, limits] => runner::serve(limits).map(|()| Status::Good),
-        _ => run(Cli::parse()),
+    let result = match sandbox::play_inner_part() {
+        Some(played) => played.map(|()| Status::Good),
+        None => run(Cli::parse()),
     };
     let status = result.unwrap_or_else(|error| {
         output::complain(&error);

@@ -15,7 +15,7 @@ pub use policy::Policy;
 pub use prices::Price;
 pub use repository::{Hold, Project, REPOSITORY_FILE, RepositoryConfig, Service};
 pub use rubric::RubricItem;
-pub use sandbox::{PrivateRegistry, ResourceLimits, SandboxKind, SandboxSettings};
+pub use sandbox::{Images, KubernetesSettings, PrivateRegistry, ResourceLimits, SandboxKind, SandboxSettings};
 pub use settings::Settings;
 
 use anyhow::Result;

@@ -28,6 +28,9 @@ pub struct RepositoryConfig {
     pub proof_seconds: Option<u32>,
     /// For container sandboxes; bubblewrap uses the host's toolchains.
     pub image: Option<String>,
+    /// Where an imported task's own image may hold a checkout.
+    #[serde(skip)]
+    pub image_checkouts: Vec<String>,
     pub hold_pushes: Hold,
     pub ci_repairs: Option<u8>,
     pub rubric: Vec<RubricItem>,

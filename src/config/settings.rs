@@ -108,7 +108,7 @@ impl Default for Settings {
             ci_start_seconds: 300,
             ci_deadline_seconds: 7200,
             reconcile_seconds: const { NonZeroU32::new(600).unwrap() },
-            sandbox: SandboxKind::Bubblewrap,
+            sandbox: SandboxKind::default(),
             sandbox_settings: SandboxSettings::default(),
             export: ExportSettings::default(),
             file: None,

@@ -229,7 +229,7 @@ impl<'a> Runner<'a> {
         let before = store.spent(&own).await?;
         let ended = async {
             self.pipeline
-                .attempt(store, id, attempt::Task { repo, start: &start, config: task.repository_config()? }, &[])
+                .attempt(store, id, attempt::Task { repo, start: &start, config: task.config_to_run(repo).await? }, &[])
                 .await
         }
         .await;

@@ -1,3 +1,4 @@
+pub mod engines;
 pub mod postgres;
 pub mod server;
 
