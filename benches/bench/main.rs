@@ -12,6 +12,7 @@ mod dashboard;
 mod eval;
 mod history;
 mod workers;
+mod sandboxes;
 
 use std::{
     sync::Arc,
@@ -56,6 +57,9 @@ async fn main() {
         workers::run().await;
     }
     history::run(&wanted).await;
+    if wanted("sandboxes") {
+        sandboxes::run().await;
+    }
     if wanted("step") {
         step().await;
     }

@@ -41,7 +41,7 @@ fn evict(folder: &Path, budget: u64) -> io::Result<()> {
     mirrors.sort_by_key(|(fetched, _)| Reverse(*fetched));
     let mut kept = 0;
     for (fetched, mirror) in mirrors {
-        let bytes = disk_usage(&mirror);
+        let bytes = disk_usage(&mirror, |_| true);
         if kept + bytes > budget || fetched.elapsed().is_ok_and(|age| age > UNUSED_FOR) {
             let locks = [File::open(&mirror), File::open(mirror.join("objects"))];
             if locks.iter().flatten().all(|lock| lock.try_lock().is_ok()) {
@@ -85,7 +85,7 @@ mod tests {
             names.sort();
             names
         };
-        let one = disk_usage(&folder.path().join("new"));
+        let one = disk_usage(&folder.path().join("new"), |_| true);
         assert_eq!(after(u64::MAX), ["new", "old", "read", "recent"]);
         assert_eq!(after(one * 5 / 2), ["new", "read", "recent"]);
         drop(in_use);

@@ -20,7 +20,7 @@ mod report;
 mod service;
 mod signals;
 
-use std::{env, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
@@ -29,12 +29,7 @@ use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use self::output::{Output, Status};
-use crate::{
-    config::Settings,
-    demo::Demo,
-    sandbox::{bubblewrap::enter, runner},
-    store::Store,
-};
+use crate::{config::Settings, demo::Demo, sandbox, store::Store};
 
 /// Turns labeled issues into pull requests that come with their proof.
 #[derive(Parser)]
@@ -119,13 +114,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let arguments: Vec<_> =
-        env::args_os().skip(1).take(2).map(|argument| argument.to_string_lossy().into_owned()).collect();
-    // These two must run before any thread starts.
-    let result = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [enter::ENTRY, plan] => enter::enter(plan).map(|()| Status::Good),
-        [runner::ENTRY, limits] => runner::serve(limits).map(|()| Status::Good),
-        _ => run(help::parse()),
+    let result = match sandbox::play_inner_part() {
+        Some(played) => played.map(|()| Status::Good),
+        None => run(help::parse()),
     };
     let status = result.unwrap_or_else(|error| {
         output::complain(&error);

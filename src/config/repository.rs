@@ -43,6 +43,9 @@ pub struct RepositoryConfig {
     pub proof_seconds: Option<u32>,
     /// For container sandboxes; bubblewrap uses the host's toolchains.
     pub image: Option<String>,
+    /// Where an imported task's own image may hold a checkout.
+    #[serde(skip)]
+    pub image_checkouts: Vec<String>,
     pub hold_pushes: Hold,
     /// How often a failed check goes back to the agent; twice when absent.
     pub ci_repairs: Option<u8>,

@@ -139,7 +139,7 @@ impl Default for Settings {
             keep_deliveries_days: 30,
             keep_jobs_days: 30,
             keep_traces_days: 90,
-            sandbox: SandboxKind::Bubblewrap,
+            sandbox: SandboxKind::default(),
             sandbox_settings: SandboxSettings::default(),
             export: ExportSettings::default(),
             file: None,

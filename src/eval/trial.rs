@@ -149,7 +149,7 @@ impl Bench<'_> {
                 let briefing = Briefing::of(task.statement.clone());
                 let start = &Start { base: task.base.clone(), briefing, version: version.clone() };
                 pipeline
-                    .attempt(store, id, attempt::Task { repo, start, config: task.repository_config()? }, &[])
+                    .attempt(store, id, attempt::Task { repo, start, config: task.config_to_run(repo).await? }, &[])
                     .await?
             }
         };

@@ -1,4 +1,5 @@
 pub mod fleet;
+pub mod engines;
 pub mod postgres;
 pub mod server;
 
