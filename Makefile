@@ -1,4 +1,4 @@
-export PATH := $(HOME)/.cargo/bin:$(PATH)
+export PATH := $(HOME)/.cargo/bin:$(PATH):$(CURDIR)/target/deny/bin
 
 .PHONY: run test test-engines lint bench bench-engines
 
@@ -22,6 +22,9 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
 	mypy --strict --cache-dir target/mypy $$(git ls-files 'src/*.py' 'starter/*/billing/*.py')
+	tests/browser/node_modules/.bin/tsc --project tests/browser
+	cargo deny --locked check licenses sources
+	deploy/lint.sh
 	shellcheck --external-sources .ci/run $$(git ls-files '*.sh')
 
 bench:

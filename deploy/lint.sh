@@ -76,5 +76,5 @@ lint_container
 lint_unit
 lint_chart
 lint_versions
-actionlint .github/workflows/*.yml deploy/github/*.yml
+actionlint .github/workflows/*.yml deploy/github/*.yml docs/examples/*.yml
 lint_alerts

@@ -50,6 +50,7 @@ engines)
     [ -x /bin/busybox ] || missing+=(busybox-static)
     ;;
 lint)
+    need npm npm
     need mypy mypy
     need shellcheck shellcheck
     ;;
@@ -78,20 +79,26 @@ if [ "$(id -u)" != 0 ] && grep -qs 1 /proc/sys/kernel/apparmor_restrict_unprivil
     fi
 fi
 
-if [ "$goal" = test ]; then
+if [ "$goal" = test ] || [ "$goal" = lint ]; then
     for folder in tests/openapi tests/browser; do
-        if [ -e $folder/package-lock.json ] && ! [ $folder/node_modules -nt $folder/package-lock.json ]; then
+        if ! [ $folder/node_modules -nt $folder/package-lock.json ]; then
             npm ci --prefix $folder --silent --ignore-scripts
         fi
     done
 fi
 
-# Debian has no Kubernetes server.
+# For what Debian lacks.
+from_conda_forge() {
+    has micromamba || fail "Some tools come from conda-forge. Install micromamba: https://mamba.readthedocs.io"
+    echo "Installing ${*:2} in target/$1" >&2
+    micromamba create --quiet --yes --prefix "$PWD/target/$1" --override-channels --channel conda-forge "${@:2}" >&2
+}
+
+if [ "$goal" = lint ] && ! has cargo-deny; then
+    from_conda_forge deny cargo-deny
+fi
 if [ "$goal" = engines ] && ! [ -x target/kubernetes/bin/kubelet ]; then
-    has micromamba || fail "Kubernetes comes from conda-forge. Install micromamba: https://mamba.readthedocs.io"
-    echo "Installing Kubernetes in target/kubernetes" >&2
-    micromamba create --quiet --yes --prefix "$PWD/target/kubernetes" --override-channels --channel conda-forge \
-        kubernetes-{server,node,client}=1.34 etcd >&2
+    from_conda_forge kubernetes kubernetes-{server,node,client}=1.34 etcd
 fi
 
 # A Mac's binary cannot be the runner inside a container. Docker's cache makes this quick after the first time.

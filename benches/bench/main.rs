@@ -11,8 +11,8 @@ mod bot;
 mod dashboard;
 mod eval;
 mod history;
-mod workers;
 mod sandboxes;
+mod workers;
 
 use std::{
     sync::Arc,

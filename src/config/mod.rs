@@ -19,10 +19,10 @@ pub use policy::Policy;
 pub use prices::Price;
 pub use repository::{Hold, Project, REPOSITORY_FILE, RepositoryConfig, Service};
 pub use rubric::RubricItem;
+pub use sandbox::{Images, KubernetesSettings, PrivateRegistry, ResourceLimits, SandboxKind, SandboxSettings};
 pub use saved::Saved;
 pub use schema::FileKind;
 pub use service::LogFormat;
-pub use sandbox::{Images, KubernetesSettings, PrivateRegistry, ResourceLimits, SandboxKind, SandboxSettings};
 pub use settings::Settings;
 
 use anyhow::Result;

@@ -42,7 +42,7 @@ impl Store {
             AND EXISTS (SELECT 1 FROM experiments WHERE name = $2 AND experiments.experiment = $5)",
         );
         let (entry, [outcome]) = super::datasets::with_fields(entry, ["outcome"])?;
-let update = update.bind(entry).bind(name).bind(task).bind(i64::from(repeat));
+        let update = update.bind(entry).bind(name).bind(task).bind(i64::from(repeat));
         let changed = self.write(update.bind(serde_json::to_string(experiment)?).bind(outcome)).await?;
         ensure!(changed == 1, "a later run has taken the name `{name}`; wait for it, or choose another");
         Ok(())

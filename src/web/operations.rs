@@ -52,7 +52,8 @@ pub async fn operate(
     tokio::spawn(async move {
         let progress = |line| drop(sender.send(Line::Progress(line)));
         let is_abandoned = &|| sender.is_closed();
-        let lab = Lab { settings: &site.settings, store: &site.store, progress: &progress, is_abandoned, has_workers: true };
+        let lab =
+            Lab { settings: &site.settings, store: &site.store, progress: &progress, is_abandoned, has_workers: true };
         let result = async {
             lab.check_models(&operation).await?;
             lab.perform(&operation).await

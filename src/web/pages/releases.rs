@@ -139,7 +139,13 @@ impl Page for ReleasesPage {
 
 /// As the command line would ask for it. Its errors are for operators to read.
 async fn operate(Visit { site, .. }: &Visit, operation: Operation) -> Answer<String> {
-    let lab = Lab { settings: &site.settings, store: &site.store, progress: &drop, is_abandoned: &|| false, has_workers: true };
+    let lab = Lab {
+        settings: &site.settings,
+        store: &site.store,
+        progress: &drop,
+        is_abandoned: &|| false,
+        has_workers: true,
+    };
     let overview: Result<eval::Overview> = async {
         lab.check_models(&operation).await?;
         Ok(serde_json::from_value(lab.perform(&operation).await?)?)

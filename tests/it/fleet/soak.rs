@@ -35,14 +35,14 @@ impl Footprint {
             status.is_ok_and(|status| status.contains(&format!("\nPPid:\t{}\n", member.pid())))
         };
         let folders = fs::read_dir(member.path("data")).unwrap().flatten().map(|entry| entry.path());
-        let caches: u64 = folders.map(|folder| disk_usage(&folder)).sum();
+        let caches: u64 = folders.map(|folder| disk_usage(&folder, |_| true)).sum();
         Self {
             memory_kilobytes: memory.trim_end_matches("kB").trim().parse().unwrap(),
             descriptors: list("fd").count(),
             threads: list("task").count(),
             children: fs::read_dir("/proc").unwrap().flatten().filter(is_child).count(),
-            disk_kilobytes: (caches + disk_usage(&member.path("tmp"))) / 1024,
-            database_kilobytes: (disk_usage(&member.path("data")) - caches) / 1024,
+            disk_kilobytes: (caches + disk_usage(&member.path("tmp"), |_| true)) / 1024,
+            database_kilobytes: (disk_usage(&member.path("data"), |_| true) - caches) / 1024,
         }
     }
 }

@@ -1,5 +1,5 @@
-pub mod fleet;
 pub mod engines;
+pub mod fleet;
 pub mod postgres;
 pub mod server;
 
