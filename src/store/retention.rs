@@ -89,7 +89,8 @@ mod tests {
     #[test]
     fn only_keys_that_are_never_made_again_are_forgotten() {
         let passing = ["reconcile 2998123", "trial 00c0ffee00c0ffee", "follow 7 after 2027-01-02"];
-        let lasting = ["delivery a-b", "delivery trial 1", "follow 7 after c0ffee", "decline 7 1", "validate a-1", "new 1"];
+        let lasting =
+            ["delivery a-b", "delivery trial 1", "follow 7 after c0ffee", "decline 7 1", "validate a-1", "new 1"];
         assert!(passing.into_iter().all(cannot_recur) && !lasting.into_iter().any(cannot_recur));
     }
 }
