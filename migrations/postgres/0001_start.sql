@@ -34,6 +34,8 @@ CREATE TABLE fixes (
     active BIGINT NOT NULL,
     stage TEXT NOT NULL,
     pull BIGINT,
+    -- What a search finds it by, in lower case.
+    words TEXT NOT NULL DEFAULT '',
     data TEXT NOT NULL
 );
 CREATE UNIQUE INDEX fixes_one_per_issue ON fixes (repository, issue) WHERE active = 1;
@@ -45,6 +47,8 @@ CREATE TABLE attempts (
     started_at BIGINT NOT NULL,
     start TEXT NOT NULL,
     outcome TEXT,
+    -- All that pushing a held patch would change, as it was shown on GitHub.
+    held_diff TEXT,
     patch BYTEA
 );
 

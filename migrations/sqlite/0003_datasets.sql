@@ -16,6 +16,10 @@ CREATE TABLE dataset_entries (
     dataset TEXT NOT NULL REFERENCES datasets (name),
     id TEXT NOT NULL,
     entry TEXT NOT NULL,
+    -- These three are copied from the entry.
+    repository TEXT NOT NULL DEFAULT '',
+    state TEXT NOT NULL DEFAULT '',
+    since TEXT NOT NULL DEFAULT '',
     candidate TEXT NOT NULL,
     PRIMARY KEY (dataset, id)
 );
@@ -50,6 +54,9 @@ CREATE TABLE ledger (
     experiment TEXT NOT NULL REFERENCES experiments (name),
     task TEXT NOT NULL,
     repeat_number BIGINT NOT NULL,
+    -- These two are copied from the entry.
+    repository TEXT NOT NULL DEFAULT '',
+    outcome TEXT NOT NULL DEFAULT '',
     entry TEXT NOT NULL,
     PRIMARY KEY (experiment, task, repeat_number)
 );

@@ -5,23 +5,10 @@ CREATE TABLE sessions (
     session TEXT NOT NULL
 );
 
--- What a search finds a Fix by, in lower case. Lists read this index alone, and so never a Fix's data.
-ALTER TABLE fixes ADD COLUMN words TEXT NOT NULL DEFAULT '';
+-- Lists and counts read these alone, and so never a row's JSON.
 CREATE INDEX fixes_for_lists ON fixes (id, repository, stage, words);
-
--- Copied from the entry, so that an experiment is counted without reading it.
-ALTER TABLE ledger ADD COLUMN repository TEXT NOT NULL DEFAULT '';
-ALTER TABLE ledger ADD COLUMN outcome TEXT NOT NULL DEFAULT '';
 CREATE INDEX ledger_for_counts ON ledger (experiment, repository, outcome);
-
--- The same for a dataset's entries.
-ALTER TABLE dataset_entries ADD COLUMN repository TEXT NOT NULL DEFAULT '';
-ALTER TABLE dataset_entries ADD COLUMN state TEXT NOT NULL DEFAULT '';
-ALTER TABLE dataset_entries ADD COLUMN since TEXT NOT NULL DEFAULT '';
 CREATE INDEX dataset_entries_for_lists ON dataset_entries (dataset, state, since, repository, id);
-
--- All that pushing a held patch would change, as it was shown on GitHub.
-ALTER TABLE attempts ADD COLUMN held_diff TEXT;
 
 -- The overview counts in this order, so it needs no sort. The expressions are those of src/store/listing.rs.
 CREATE INDEX changes_by_week ON changes (

@@ -10,7 +10,8 @@ use regex::{Captures, Regex};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-const MARK: &str = "[redacted]";
+/// No repository has a use of its own for it, so a patch that adds it has overwritten what it stands for.
+pub const MARK: &str = concat!("[redacted by ", "agent-fix]");
 /// A shorter one, such as the password `postgres`, would also be an ordinary word in somebody's code.
 const SHORTEST_OWN: usize = 12;
 
@@ -25,9 +26,11 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(shapes).expect("a valid pattern")
 });
 
-/// To the end of the text, if that was cut.
-static KEY_BLOCK: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END|\z)").expect("a valid pattern"));
+/// To the end of the text, if that was cut. Code that only names the header has no line of a key after it.
+static KEY_BLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[ -~\s]{0,160}?[0-9A-Za-z+/]{64}.*?(?:-----END|\z)")
+        .expect("a valid pattern")
+});
 
 /// Only these go, so that the quotes, line numbers and escapes around a key stay whole.
 static KEY_LINE: LazyLock<Regex> =
@@ -48,7 +51,10 @@ pub fn redact(text: &str) -> Cow<'_, str> {
             text = text.replace(secret, MARK).into();
         }
     }
-    if let Cow::Owned(changed) = TOKEN.replace_all(&text, |found: &Captures| format!("{}{MARK}", &found[1])) {
+    // Documentation's own keys are no secret, and fixtures are full of them.
+    let token =
+        |found: &Captures| if found[0].ends_with("EXAMPLE") { found[0].into() } else { format!("{}{MARK}", &found[1]) };
+    if let Cow::Owned(changed) = TOKEN.replace_all(&text, token) {
         text = changed.into();
     }
     let line = |found: &Captures| found.get(1).map_or(MARK, |escape| escape.as_str()).to_owned();
@@ -118,6 +124,8 @@ mod tests {
             "postgres://postgres:postgres@localhost ghp_short",
             "if line == '-----BEGIN PRIVATE KEY-----': read_the_private_key_from_its_file()",
             &hash,
+            "AKIAIOSFODNN7EXAMPLE",
+            "-----BEGIN PRIVATE KEY in src/main/java/com/example/security/PemKeyLoader.java",
         ] {
             assert_eq!(redact(text), text);
         }
@@ -140,7 +148,7 @@ mod tests {
     fn an_own_secret_goes_from_any_depth_but_signed_reasoning_keeps_its_bytes() {
         learn("correct horse battery");
         let reply =
-            |said| json!([{ "type": "thinking", "thinking": "correct horse battery" }, { "a": [1, said, said] }]);
-        assert_eq!(redacted(reply("a correct horse battery!")).unwrap(), reply("a [redacted]!"));
+            |said: &str| json!([{ "type": "thinking", "thinking": "correct horse battery" }, { "a": [1, said, said] }]);
+        assert_eq!(redacted(reply("a correct horse battery!")).unwrap(), reply(&format!("a {MARK}!")));
     }
 }

@@ -11,6 +11,7 @@ mod mining;
 mod mirrors;
 mod once;
 pub mod orders;
+mod outage;
 mod outcomes;
 mod poll;
 mod reconcile;
@@ -52,6 +53,7 @@ pub struct Bot {
     store: Store,
     intake: Intake,
     pipeline: Pipeline,
+    outage: outage::Outage,
 }
 
 /// What a job leaves to be stored, in the transaction that ends it.
@@ -104,7 +106,7 @@ impl Bot {
         }
         let pipeline = Pipeline::new(settings)?;
         pipeline.host.backend.start(None).await?;
-        Ok(Self { app, intake: Intake::start(store.clone()), store, pipeline })
+        Ok(Self { app, intake: Intake::start(store.clone()), store, pipeline, outage: Default::default() })
     }
 
     /// Every job is safe to repeat.

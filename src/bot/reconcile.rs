@@ -63,7 +63,8 @@ impl Bot {
         if !self.store.has_webhooks().await? {
             return Ok(());
         }
-        let logged = self.app.deliveries_since(self.store.deliveries_read_until().await? - OVERLAP).await?;
+        let since = (self.store.deliveries_read_until().await? - OVERLAP).max(self.store.polled_until().await?);
+        let logged = self.app.deliveries_since(since).await?;
         for delivery in logged.iter().filter(|delivery| webhook::is_wanted(&delivery.event, delivery.action.as_deref()))
         {
             if !self.store.has_delivery(&delivery.guid).await?

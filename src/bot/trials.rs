@@ -7,6 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::worker::{Shift, Tried};
 use crate::{
+    base::Trouble,
     eval::{Finding, Trial},
     store::Ending,
 };
@@ -16,6 +17,13 @@ const MAX_TRIES: i64 = 6;
 /// A checkout may lie on one machine only. The others leave its trials to that one for this long.
 const LEFT_TO_OTHERS: SignedDuration = SignedDuration::from_hours(2);
 const PASSING_ON: Duration = Duration::from_secs(1);
+const SPARING_GITHUB: Duration = Duration::from_secs(30);
+
+/// A trouble that may pass is GitHub's or an engine's, and Fixes need those too.
+fn rest_after(error: &anyhow::Error) -> Duration {
+    let asked = error.downcast_ref::<Trouble>().and_then(|trouble| trouble.retry_after);
+    asked.map_or(PASSING_ON, |asked| asked.max(SPARING_GITHUB))
+}
 
 impl Shift {
     pub(super) async fn run_trial(&self) -> Result<Tried> {
@@ -25,15 +33,19 @@ impl Shift {
         };
         let (bot, own) = (self.bot.clone(), trial.clone());
         let work = async move {
-            match own.prepare(&bot.store, &bot.pipeline).await {
-                Ok(finding) => Ok(Some(finding.await)),
-                Err(_) if Timestamp::now().duration_since(own.asked_at) < LEFT_TO_OTHERS => Ok(None),
-                Err(error) => Err(error),
-            }
+            let found = match own.prepare(&bot.store, &bot.pipeline).await {
+                Ok(finding) => finding.await,
+                Err(error) if Timestamp::now().duration_since(own.asked_at) < LEFT_TO_OTHERS => {
+                    return Ok(Err(rest_after(&error)));
+                }
+                Err(error) => return Err(error),
+            };
+            let is_excused = matches!(found, Finding::Fault { .. }) && bot.is_to_blame().await;
+            Ok(if is_excused { Err(Duration::ZERO) } else { Ok(found) })
         };
         let finding = match self.hold(MAX_TRIES, work).await {
-            Ending::Finished(Ok(Some(finding))) => finding,
-            Ending::Finished(Ok(None)) => return self.hand_back(PASSING_ON).await,
+            Ending::Finished(Ok(Ok(finding))) => finding,
+            Ending::Finished(Ok(Err(rest))) => return self.hand_back(rest).await,
             Ending::Finished(Err(error)) => Finding::fault(&error),
             Ending::Interrupted => return self.hand_back(Duration::ZERO).await,
             Ending::Lost => return Ok(Tried::Lost),

@@ -116,6 +116,9 @@ impl Bot {
         loop {
             while running.try_join_next().is_some() {}
             let slot = slots.clone().acquire_owned().await;
+            if queue != Queue::Quick {
+                stopping.run_until_cancelled(self.until_sandboxes_start()).await;
+            }
             if stopping.is_cancelled() {
                 break;
             }
@@ -145,7 +148,7 @@ impl Shift {
         let span = job.iter().flatten().find_map(Job::fix).map_or_else(Span::none, fix_span);
         let work = async {
             match job {
-                Some(Ok(job)) => self.run_job(job).await,
+                Some(Ok(job)) => self.run_job(job, queue).await,
                 Some(Err(error)) => self.pass_over(error).await,
                 None => self.run_trial().await,
             }
@@ -178,11 +181,18 @@ impl Shift {
         Tenure::new(&bot.store, lease, bot.lease_time(), stopping).run(bot.grace(), work).await
     }
 
-    async fn run_job(&self, job: Job) -> Result<Tried> {
+    async fn run_job(&self, job: Job, queue: Queue) -> Result<Tried> {
         let (bot, work) = (self.bot.clone(), job.clone());
-        let result = match self.hold(job.max_tries(), async move { bot.perform(work).await }).await {
-            Ending::Finished(result) => result,
-            Ending::Interrupted => return self.hand_back(Duration::ZERO).await,
+        let work = async move {
+            match bot.perform(work).await {
+                Err(_) if queue == Queue::Slow && bot.is_to_blame().await => Ok(None),
+                result => result.map(Some),
+            }
+        };
+        let result = match self.hold(job.max_tries(), work).await {
+            Ending::Finished(Ok(Some(done))) => Ok(done),
+            Ending::Finished(Err(error)) => Err(error),
+            Ending::Finished(Ok(None)) | Ending::Interrupted => return self.hand_back(Duration::ZERO).await,
             Ending::Lost => return Ok(Tried::Lost),
         };
         let mut transaction = self.bot.store.begin().await?;

@@ -208,6 +208,7 @@ impl Demo {
 
     /// Leaves the dashboard with a made-up past, and with one more real Fix for a person to approve.
     pub async fn linger(&self) -> Result<()> {
+        info!("\n▶ dashboard: making up a past for it to show");
         if self.store.fix::<Fix>(1).await?.proposal.is_some() {
             Showcase::fill(&self.store, &self.settings, 1, SAMPLE_FIXES).await?;
         }
@@ -215,6 +216,10 @@ impl Demo {
             let (title, body) = sample::issue();
             let issue = self.github.open_issue(sample::NAME, "reporter", title, body).await;
             self.github.label(sample::NAME, issue, "agent-fix", "maintainer").await;
+            let repository = self.store.fix::<Fix>(1).await?.repository.id;
+            let rests = |(_, fix): &(i64, Fix)| matches!(fix.stage, Stage::Held | Stage::Ended);
+            poll(async || Ok(self.store.fix_of(repository, issue).await?.filter(rests))).await?;
+            info!("▶ approval: the issue was filed again, and this time its patch waits for you");
         }
         let link = format!("{}/?key={}", self.url, web::invite(&self.store).await?);
         info!("\nThe dashboard is at {link}");

@@ -20,7 +20,7 @@ use crate::{
     agent::AgentVersion,
     attempt::Pipeline,
     base::{Usd, digest, random_id},
-    dataset::{Dataset, Member, Outcome, Task},
+    dataset::{Dataset, Grading, Member, Outcome, Task},
     model::Model,
     store::{Cap, Fate, NewJob, Queue},
 };
@@ -39,7 +39,6 @@ pub struct Runner<'a> {
     lab: &'a Lab<'a>,
     dataset: &'a Dataset,
     pipeline: Pipeline,
-    environment: String,
     budgets: Budgets,
     is_judged: bool,
     /// Read by every attempt that holds a reservation.
@@ -67,7 +66,6 @@ impl<'a> Runner<'a> {
         Ok(Self {
             lab,
             dataset,
-            environment: trial::environment(&pipeline),
             pipeline,
             budgets: Budgets { own, experiments_day: lab.has_workers.then_some(share), day },
             is_judged,
@@ -79,12 +77,19 @@ impl<'a> Runner<'a> {
     }
 
     /// Named by content, so that an attempt is paid for once, whichever experiment asks and however often.
-    fn id(&self, version: &AgentVersion, member: &Member, repeat: u32) -> String {
-        digest([&member.hash, &version.id(), &self.environment, &repeat.to_string()])
+    fn id(version: &AgentVersion, member: &Member, environment: &str, repeat: u32) -> String {
+        digest([&member.hash, &version.id(), environment, &repeat.to_string()])
     }
 
     pub async fn has_run(&self, version: &AgentVersion, member: &Member, repeat: u32) -> Result<bool> {
-        Ok(self.lab.store.trial::<serde::de::IgnoredAny>(&self.id(version, member, repeat)).await?.is_some())
+        let task = self.dataset.task(member).await?;
+        let Ok(environment) = trial::environment(&self.pipeline, self.dataset, &task).await else { return Ok(false) };
+        Ok(self
+            .lab
+            .store
+            .trial::<serde::de::IgnoredAny>(&Self::id(version, member, &environment, repeat))
+            .await?
+            .is_some())
     }
 
     /// Why nothing more is being begun, if so.
@@ -103,13 +108,17 @@ impl<'a> Runner<'a> {
     pub async fn row(&self, version: &AgentVersion, member: &Member, repeat: u32) -> Result<LedgerRow> {
         let task = self.dataset.task(member).await?;
         let mut row = LedgerRow::scheduled(member, &task, repeat);
+        let environment = match trial::environment(&self.pipeline, self.dataset, &task).await {
+            Ok(environment) => environment,
+            Err(error) => return Ok(LedgerRow { grading: Grading::fault(&error), ..row }),
+        };
         let trial = Trial {
-            id: self.id(version, member, repeat),
+            id: Self::id(version, member, &environment, repeat),
             dataset: self.dataset.name.clone(),
             member: member.clone(),
             repeat,
             version: version.clone(),
-            environment: self.environment.clone(),
+            environment,
             is_judged: self.is_judged,
             budgets: self.budgets.clone(),
             reservation: None,

@@ -11,7 +11,9 @@ use crate::{
     agent::{Account, AgentVersion, Briefing, Entry, Stop},
     attempt::{self, Outcome, Pipeline, Start},
     base::{Trouble, Usd, digest, secrets},
+    config::SandboxKind,
     dataset::{self, Dataset, Grading, Member, Submission, Task},
+    environment::Environment,
     git::Repo,
     judge::{Case, Judge, ReviewStatus, Rubric},
     model::Model,
@@ -71,8 +73,19 @@ impl Budgets {
     }
 }
 
-pub(super) fn environment(pipeline: &Pipeline) -> String {
-    digest([pipeline.host.backend.identity()])
+/// With the content that the task's image has now. One that was built for the task is named in the task's own hash,
+/// and is not pulled just to learn its digest.
+pub(super) async fn environment(pipeline: &Pipeline, dataset: &Dataset, task: &Task) -> Result<String> {
+    let Pipeline { host, settings } = pipeline;
+    let mut backend = host.backend.clone();
+    if settings.sandbox != SandboxKind::Bubblewrap && !task.foreign.contains_key("image") {
+        let repo = dataset.open(task).await?;
+        let mut tree = repo.tree(&task.base).await?;
+        let environment = Environment::read(&repo, &mut tree, task.config_to_run(&repo).await?).await?;
+        backend =
+            backend.on_image(&environment.image(&tree, &settings.sandbox_settings.images)).await?.unwrap_or(backend);
+    }
+    Ok(digest([backend.identity()]))
 }
 
 impl Finding {
@@ -90,10 +103,10 @@ impl Trial {
         store: &'a Store,
         pipeline: &'a Pipeline,
     ) -> Result<impl Future<Output = Finding> + Send + use<'a>> {
-        let unlike = Trouble::lasting("no worker with the server's sandbox settings took the attempt");
-        ensure!(environment(pipeline) == self.environment, unlike);
+        let unlike = Trouble::lasting("no worker with the server's sandbox settings and images took the attempt");
         let dataset = Dataset::new(store, &pipeline.settings, &self.dataset)?;
         let task = dataset.task(&self.member).await?;
+        ensure!(environment(pipeline, &dataset, &task).await? == self.environment, unlike);
         let bench = Bench { trial: self, store, pipeline, repo: dataset.open(&task).await?, dataset, task };
         Ok(Box::pin(async move { bench.finding().await.unwrap_or_else(|error| Finding::fault(&error)) }))
     }

@@ -23,6 +23,8 @@ pub struct Registration {
     pub api: Url,
     /// Without one, the App belongs to the person.
     pub organization: Option<String>,
+    /// The login of the person who sets it up, which an organization's App does not tell.
+    pub operator: Option<String>,
     pub name: String,
     /// Where their browser reaches the server now. Neither address ends in a slash.
     pub origin: String,

@@ -25,13 +25,25 @@ impl Store {
         }
         let outdated: &[&'static str] = match is_on {
             true => &["DELETE FROM bookmarks WHERE name = 'deliveries'"],
-            false => &["DELETE FROM poller", "DELETE FROM polled"],
+            // What was polled is in GitHub's log too, under another id.
+            false => &[
+                "INSERT INTO bookmarks (name, moment) SELECT 'polled', held_until FROM poller WHERE one = 1
+                ON CONFLICT (name) DO UPDATE SET moment = excluded.moment",
+                "DELETE FROM poller",
+                "DELETE FROM polled",
+            ],
         };
         for statement in outdated {
             sqlx::query(*statement).execute(&mut *transaction.sql).await?;
         }
         transaction.commit().await?;
         if is_on { Ok(()) } else { self.deliveries_read_until().await.map(drop) }
+    }
+
+    /// When polling last gave way to webhooks, to within a lease.
+    pub async fn polled_until(&self) -> Result<Timestamp> {
+        let until = sqlx::query_scalar("SELECT moment FROM bookmarks WHERE name = 'polled'");
+        Ok(Timestamp::from_millisecond(until.fetch_optional(&self.reader).await?.unwrap_or(0))?)
     }
 
     /// Whether a server with this database receives them.

@@ -8,7 +8,7 @@ use std::{
 use regex::Regex;
 
 use super::{Flag, FlagKind, Line, Role, inline, variants::File};
-use crate::git::Change;
+use crate::{base::secrets::MARK, git::Change};
 
 const MAX_LINES_SHOWN: usize = 20;
 const MAX_NESTING: usize = 8;
@@ -83,8 +83,15 @@ pub fn objections(changes: &[Change]) -> Vec<String> {
     // A test's own data may be about conflicts.
     let conflicted = changes.iter().filter(|change| !(change.is_new && Role::of(&change.path) == Role::Test));
     let conflicted = conflicted.filter(|change| change.added.iter().any(is_marker));
+    let overwritten = changes.iter().filter(|change| change.added.iter().any(|(_, line)| line.contains(MARK)));
     protected
         .chain(conflicted.map(|change| format!("`{}` still holds a conflict marker.", change.path)))
+        .chain(overwritten.map(|change| {
+            format!(
+                "`{}` now holds `{MARK}`, which stood for a secret that was not shown. Leave that text as it was.",
+                change.path
+            )
+        }))
         .chain(caches)
         .chain(secrets.map(|line| format!("Line {} of `{}` holds a secret.", line.number, line.path)))
         .collect()
@@ -229,6 +236,13 @@ impl Flag {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_patch_may_not_write_the_mark_that_stands_for_a_secret() {
+        let mut change = Change::default();
+        (change.path, change.added) = ("a.py".into(), vec![(1, format!("KEY = '{MARK}'"))]);
+        assert!(objections(&[change]).concat().contains("Leave that text as it was"));
+    }
 
     #[test]
     fn a_secret_is_located_and_never_quoted() {

@@ -114,7 +114,7 @@ badges! {
     Stage {
         Stage::Attempting => "busy" "Agent at work",
         Stage::Asking => "warn" "Needs an answer",
-        Stage::Judging => "busy" "In review",
+        Stage::Judging => "busy" "Model review",
         Stage::Held => "warn" "Needs approval",
         Stage::Publishing => "busy" "Pushing",
         Stage::AwaitingCi => "busy" "Waiting for CI",

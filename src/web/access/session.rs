@@ -15,11 +15,10 @@ use crate::{
     base::{digest, random_secret},
     github::Rights,
     store::Store,
-    web::site::{Answer, Site},
+    web::site::{Answer, Mode, Site},
 };
 
 const INVITATION: &str = "invitation";
-const COOKIE: &str = "agent-fix-session";
 /// As long as GitHub's own token lives.
 const LIFE: SignedDuration = SignedDuration::from_hours(8);
 const INVITATION_LIFE: SignedDuration = SignedDuration::from_hours(24);
@@ -74,16 +73,16 @@ pub async fn open_for_person(site: &Site, login: String, token: &SecretString, r
 async fn open(site: &Site, session: impl FnOnce(&str) -> Result<Session>) -> Result<SetCookie> {
     let secret = random_secret();
     site.store.open_session(&id(&secret), &session(&secret)?, Timestamp::now() + LIFE).await?;
-    Ok(set_cookie(site, COOKIE, &secret, LIFE))
+    Ok(set_cookie(site, cookie_name(site), &secret, LIFE))
 }
 
 pub async fn end(site: &Site, headers: &HeaderMap) -> Result<SetCookie> {
-    site.store.end_session(&id(&cookie(headers, COOKIE).unwrap_or_default())).await?;
-    Ok(set_cookie(site, COOKIE, "", SignedDuration::ZERO))
+    site.store.end_session(&id(&cookie(headers, cookie_name(site)).unwrap_or_default())).await?;
+    Ok(set_cookie(site, cookie_name(site), "", SignedDuration::ZERO))
 }
 
 pub(super) async fn viewer(site: &Site, headers: &HeaderMap, acts: bool) -> Answer<Option<Viewer>> {
-    let Some(secret) = cookie(headers, COOKIE) else { return Ok(None) };
+    let Some(secret) = cookie(headers, cookie_name(site)) else { return Ok(None) };
     let Some(mut session) = site.store.session(&id(&secret)).await? else { return Ok(None) };
     if acts {
         must_be_from_here(site, headers)?;
@@ -103,6 +102,11 @@ pub(super) async fn viewer(site: &Site, headers: &HeaderMap, acts: bool) -> Answ
         Session::Operator(_) => Some(Viewer::token_holder()),
         Session::Person { login, rights, .. } => Some(Viewer::person(login, rights, &site.settings)),
     })
+}
+
+/// Browsers do not tell ports apart, and a demo must not sign anyone out of a server beside it.
+fn cookie_name(site: &Site) -> &'static str {
+    if site.mode == Mode::Demo { "agent-fix-demo" } else { "agent-fix-session" }
 }
 
 fn id(secret: &str) -> String {

@@ -28,6 +28,7 @@ const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 const USUAL_WEEKS: i32 = 26;
 const PERIODS: [i32; 4] = [4, 13, USUAL_WEEKS, 52];
 const MOST_WEEKS: i32 = 260;
+const MOST_LATEST: usize = 3;
 const MOST_WAITING: usize = 5;
 
 /// The funnel, rates and cost of the Fixes that were labeled in the latest weeks.
@@ -40,6 +41,8 @@ pub struct Overview {
     releases: Vec<Mark>,
     /// The latest Fixes that need an approval or an answer.
     waiting: Vec<Listed>,
+    /// The latest few of the others.
+    latest: Vec<Listed>,
     repositories: Vec<Choice>,
     /// Whether there is no Fix at all, in any week.
     is_empty: bool,
@@ -152,9 +155,11 @@ impl Page for Overview {
         let (groups, waiting, any) = tokio::join!(
             site.store.fixes_by_week(&scope, first, WINDOW),
             fixes::find(visit, &waiting, MOST_WAITING),
-            fixes::find(visit, &any, 1),
+            fixes::find(visit, &any, MOST_LATEST),
         );
-        let groups = groups?;
+        let (groups, waiting, mut latest) = (groups?, waiting?, any?);
+        let is_empty = latest.is_empty();
+        latest.retain(|fix| waiting.iter().all(|other| other.id != fix.id));
         let week = |monday| Week {
             monday: Moment(monday),
             figures: Figures::of(groups.iter().filter(|group| group.monday == monday)),
@@ -164,9 +169,10 @@ impl Page for Overview {
             total: Figures::of(groups.iter()),
             weeks: (0..weeks).map(|number| week(first + WEEK * number)).collect(),
             releases: releases.map(mark).collect(),
-            waiting: waiting?,
+            waiting,
+latest,
             repositories: fixes::repositories(visit).await?,
-            is_empty: any?.is_empty(),
+            is_empty,
             repository,
             label: site.settings.label.clone(),
         })

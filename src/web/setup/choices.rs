@@ -14,6 +14,7 @@ use crate::{
 #[serde(default)]
 pub struct AppChoice {
     pub organization: String,
+    pub login: String,
     pub public_url: String,
     pub github: String,
 }
@@ -29,6 +30,7 @@ impl AppChoice {
         let public_url = settings.public_url.as_ref().filter(|url| !is_local(url));
         Self {
             organization: String::new(),
+            login: String::new(),
             public_url: public_url.map(|url| url.origin().ascii_serialization()).unwrap_or_default(),
             github: web_root(&settings.github_url),
         }
@@ -40,6 +42,10 @@ impl AppChoice {
             self.organization.trim().trim_end_matches('/').rsplit(['/', '@']).next().filter(|name| !name.is_empty());
         if organization.is_some_and(|name| !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))) {
             return Err("Give the organization as it stands in its address on GitHub, such as acme-corp.".into());
+        }
+        let operator = Some(self.login.trim().trim_start_matches('@')).filter(|login| !login.is_empty());
+        if organization.is_some() && operator.is_none() {
+            return Err("With an organization, give your own login too, so that you stay this server's operator.".into());
         }
         let public_url = address(&self.public_url, "The public address")?;
         if public_url.as_ref().is_some_and(is_local) {
@@ -55,6 +61,7 @@ impl AppChoice {
         Ok(Registration {
             api: api.map_err(|error| format!("GitHub's address cannot be read: {error}."))?,
             organization: organization.map(String::from),
+            operator: operator.map(String::from),
             // No two Apps on GitHub have the same name.
             name: format!("agent-fix-{}", &random_id()[..6]),
             origin: origin.into(),
@@ -114,7 +121,7 @@ mod tests {
 
     fn read(organization: &str, public_url: &str, github: &str) -> Result<Registration, String> {
         let [organization, public_url, github] = [organization, public_url, github].map(String::from);
-        AppChoice { organization, public_url, github }
+        AppChoice { organization, login: "maintainer".into(), public_url, github }
             .registration("http://127.0.0.1:3000", &Settings::default().github_url)
     }
 

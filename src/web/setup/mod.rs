@@ -192,7 +192,7 @@ async fn choose_app(
     if let Err(error) = registration.check_reach().await {
         return page(
             Step::App(choice),
-            Some(format!("{}. Check its address, and this server's network.", sentence(&error))),
+            Some(format!("This server cannot reach {}. Check the address, with its http or https, and the network. ({})", registration.api, error.root_cause())),
         );
     }
     let (state, until) = (random_secret(), Timestamp::now() + SignedDuration::from_hours(24));
@@ -219,7 +219,7 @@ async fn take_app(State(set_up): State<Arc<SetUp>>, Query(Return { code, state }
 async fn keep_app(registration: Registration, code: &str, data: &Path) -> Result<()> {
     let Registered { id, pem, html_url, owner, client_id, client_secret, webhook_secret } =
         registration.complete(code).await?;
-    let Registration { api, origin, public_url, .. } = registration;
+    let Registration { api, origin, public_url, operator, .. } = registration;
     let saved = Saved {
         is_model_tested: false,
         is_complete: false,
@@ -231,7 +231,7 @@ async fn keep_app(registration: Registration, code: &str, data: &Path) -> Result
         client_id,
         client_secret,
         api_token: random_secret(),
-        operators: (owner.kind == "User").then_some(owner.login).into_iter().collect(),
+        operators: (owner.kind == "User").then(|| owner.login.clone()).or(operator).into_iter().collect(),
         anthropic_api_key: None,
         openai_api_key: None,
     };

@@ -168,3 +168,19 @@ async fn a_worker_without_the_secret_does_not_poll_beside_a_server_that_has_webh
     assert!(traffic.iter().any(|call| call.uri.starts_with("/app/hook/deliveries")));
     assert!(traffic.iter().all(|call| !call.uri.starts_with("/app/installations")), "{traffic:?}");
 }
+
+#[tokio::test]
+async fn what_was_polled_is_not_fetched_again_once_there_are_webhooks() {
+    let mut stage = prepared().await;
+    stage.serve().await;
+    stage.label().await;
+    stage.comment_saying("No pull request").await;
+    assert!(stage.github.world().webhooks.iter().any(|sent| sent.payload["action"] == "labeled"));
+    let polled = stage.settled().await.len();
+    stage.env.push(("AGENT_FIX_WEBHOOK_SECRET", stage.github.webhook_secret.clone()));
+    stage.serve().await;
+    let has_looked = || stage.github.world().traffic.iter().any(|call| call.uri.starts_with("/app/hook/deliveries"));
+    eventually("the reconcile", async || has_looked().then_some(())).await;
+    stage.idle().await;
+    assert_eq!(stage.settled().await.len(), polled);
+}

@@ -95,7 +95,7 @@ async fn only_the_first_to_open_the_link_can_set_up_and_an_organizations_app_get
     );
     assert_eq!(first.status(Method::POST, "/setup/finish", "").await, 409);
 
-    let choice = format!("organization=example&public_url=bot.example.com&github={}", stage.github.url());
+    let choice = format!("organization=example&login=%40boss&public_url=bot.example.com&github={}", stage.github.url());
     let page = first.send(Method::POST, "/setup/app", &choice).await.text().await.unwrap();
     let attribute = |name: &str| page.rsplit_once(name).unwrap().1.split('"').nth(1).unwrap().replace("&#34;", "\"");
     let form = serde_urlencoded::to_string([("manifest", attribute("value="))]).unwrap();
@@ -112,7 +112,7 @@ async fn only_the_first_to_open_the_link_can_set_up_and_an_organizations_app_get
     );
     assert!(manifest["default_events"][0].is_string() && manifest["default_permissions"]["contents"] == "write");
     let saved = std::fs::read_to_string(stage.path("data/app/settings.toml")).unwrap();
-    assert!(saved.contains(&stage.github.webhook_secret) && saved.contains("operators = []"), "{saved}");
+    assert!(saved.contains(&stage.github.webhook_secret) && saved.contains(r#"operators = ["boss"]"#), "{saved}");
 
     first.send(Method::POST, "/setup/again", "").await;
     assert!(first.send(Method::GET, "/setup", "").await.text().await.unwrap().contains("Create your GitHub App"));

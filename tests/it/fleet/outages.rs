@@ -54,3 +54,17 @@ async fn with_a_disk_that_takes_nothing() {
     prlimit(Some(server.pid()), Resource::Fsize, usual).unwrap();
     ticket.until_it_rests(&stage).await;
 }
+
+#[tokio::test]
+async fn while_no_sandbox_starts_a_fix_waits_and_loses_none_of_its_tries() {
+    let stage = Stage::start(crate::support::honest_work()).await;
+    let (scratch, aside) = (stage.path("data/scratch"), stage.path("data/aside"));
+    std::fs::rename(&scratch, &aside).unwrap();
+    std::fs::write(&scratch, "").unwrap();
+    stage.label().await;
+    crate::support::eventually("the outage", async || stage.log().contains("no sandbox starts").then_some(())).await;
+    std::fs::remove_file(&scratch).unwrap();
+    std::fs::rename(&aside, &scratch).unwrap();
+    stage.reviewed().await;
+    assert!(stage.log().contains("sandboxes start again") && !stage.log().contains("try 1"), "{}", stage.log());
+}

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use agent_fix::base::secrets::MARK;
 use agent_fix::demo::model::Mishap;
 use serde_json::Value;
 
@@ -39,7 +40,7 @@ async fn a_resumed_attempt_has_the_same_conversation_and_the_bytes_that_the_agen
 
     let trace = run(&format!("trace {} --json", &resume[9..])).await.stdout;
     assert!(
-        trace.contains(r"[redacted]\n-----BEGIN PRIVATE KEY-----\n[redacted]\n-----END PRIVATE KEY-----\n[redacted]")
+        trace.contains(&format!(r"{MARK}\n-----BEGIN PRIVATE KEY-----\n{MARK}\n-----END PRIVATE KEY-----\n{MARK}"))
     );
     let explanation = resumed.json()["explanation"].to_string();
     for text in [trace, requests[3].to_string(), failed.stderr, resumed.stderr, explanation] {
