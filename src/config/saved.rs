@@ -33,6 +33,8 @@ pub struct Saved {
     pub client_secret: String,
     pub api_token: String,
     pub operators: Vec<String>,
+    /// The agent file that the key was tested with. Without it, the key would go to another provider.
+    pub agent: Option<PathBuf>,
     pub anthropic_api_key: Option<String>,
     pub openai_api_key: Option<String>,
 }
@@ -77,6 +79,7 @@ impl Saved {
             settings.operators = self.operators;
         }
         settings.private_key_file.get_or_insert(settings.data.join(KEY));
+        settings.agent = settings.agent.take().or(self.agent);
         settings.public_url.get_or_insert(self.public_url);
         settings.client_id.get_or_insert(self.client_id);
         for (setting, saved) in [

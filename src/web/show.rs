@@ -85,6 +85,30 @@ impl Display for Moment {
     }
 }
 
+/// Text in which what stands between two backticks on a line is set as code. No other markup counts.
+#[derive(Template)]
+#[template(
+    source = "{% for (is_code, piece) in self.pieces() %}{% if is_code %}<code>{{ piece }}</code>{% else %}{{ piece }}{% endif %}{% endfor %}",
+    ext = "html"
+)]
+pub struct Prose<'a>(&'a str);
+
+impl HtmlSafe for Prose<'_> {}
+
+impl Prose<'_> {
+    fn pieces(&self) -> Vec<(bool, &str)> {
+        let lines = self.0.trim().split_inclusive('\n').flat_map(|line| {
+            let is_paired = line.matches('`').count() % 2 == 0 && !line.contains("``");
+            [false, true].into_iter().cycle().zip(line.splitn(if is_paired { usize::MAX } else { 1 }, '`'))
+        });
+        lines.collect()
+    }
+}
+
+pub fn prose(text: &str) -> Prose<'_> {
+    Prose(text)
+}
+
 /// A state in a word or two. Its colour only repeats what the words say.
 #[derive(Template)]
 #[template(source = r#"<span class="badge {{ tone }}">{{ label }}</span>"#, ext = "html")]

@@ -170,7 +170,7 @@ impl Page for Overview {
             weeks: (0..weeks).map(|number| week(first + WEEK * number)).collect(),
             releases: releases.map(mark).collect(),
             waiting,
-latest,
+            latest,
             repositories: fixes::repositories(visit).await?,
             is_empty,
             repository,

@@ -45,7 +45,9 @@ impl AppChoice {
         }
         let operator = Some(self.login.trim().trim_start_matches('@')).filter(|login| !login.is_empty());
         if organization.is_some() && operator.is_none() {
-            return Err("With an organization, give your own login too, so that you stay this server's operator.".into());
+            return Err(
+                "With an organization, give your own login too, so that you stay this server's operator.".into()
+            );
         }
         let public_url = address(&self.public_url, "The public address")?;
         if public_url.as_ref().is_some_and(is_local) {
@@ -94,6 +96,7 @@ impl ModelChoice {
     /// one that does not is sent to nobody.
     pub fn apply(self, saved: &mut Saved, settings: &Settings) -> Result<()> {
         (saved.anthropic_api_key, saved.openai_api_key) = (None, None);
+        saved.agent = settings.agent.as_deref().map(std::path::absolute).transpose()?;
         let key = self.key.trim();
         if key.is_empty() {
             return Ok(());

@@ -192,7 +192,11 @@ async fn choose_app(
     if let Err(error) = registration.check_reach().await {
         return page(
             Step::App(choice),
-            Some(format!("This server cannot reach {}. Check the address, with its http or https, and the network. ({})", registration.api, error.root_cause())),
+            Some(format!(
+                "This server cannot reach {}. Check the address, with its http or https, and the network. ({})",
+                registration.api,
+                error.root_cause()
+            )),
         );
     }
     let (state, until) = (random_secret(), Timestamp::now() + SignedDuration::from_hours(24));
@@ -232,6 +236,7 @@ async fn keep_app(registration: Registration, code: &str, data: &Path) -> Result
         client_secret,
         api_token: random_secret(),
         operators: (owner.kind == "User").then(|| owner.login.clone()).or(operator).into_iter().collect(),
+        agent: None,
         anthropic_api_key: None,
         openai_api_key: None,
     };

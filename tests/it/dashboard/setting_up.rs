@@ -66,6 +66,8 @@ async fn from_nothing_to_a_pull_request_with_no_public_address() {
         assert_eq!(stage.path("data/app").join(path).metadata().unwrap().permissions().mode() & 0o777, mode);
     }
 
+    stage.env.retain(|(name, _)| *name != "AGENT_FIX_AGENT");
+    assert!(std::fs::read_to_string(stage.path("data/app/settings.toml")).unwrap().contains("/agent.toml"));
     stage.serve().await;
     assert!(!stage.log().contains("/setup"));
     let owner = Person::signed_in(&stage, "maintainer").await;
