@@ -12,10 +12,10 @@ INSERT INTO fixes (repository, issue, active, stage, pull, data) VALUES
     (7, 1, 0, 'merged', 2, '{"key":"a"}'),
     (7, 3, 1, 'attempting', NULL, '{"key":"b"}');
 
-INSERT INTO attempts (id, started_at, start, outcome, patch) VALUES
-    ('b-1', 1767225700000, '{}', NULL, NULL),
-    ('a-1', 1767225600000, '{}', '{"stop":"finished"}', X'00ff0d0a5c27'),
-    ('a-2', 1767225650000, '{}', '{"stop":"gave_up"}', X'');
+INSERT INTO attempts (id, started_at, start, outcome, held_diff, patch) VALUES
+    ('b-1', 1767225700000, '{}', NULL, NULL, NULL),
+    ('a-1', 1767225600000, '{}', '{"stop":"finished"}', '+x', X'00ff0d0a5c27'),
+    ('a-2', 1767225650000, '{}', '{"stop":"gave_up"}', NULL, X'');
 
 INSERT INTO trace_entries (attempt, position, entry) VALUES
     ('a-1', 0, '{"text":"naïve 日本語 🦀 \u0000 $1"}'),
