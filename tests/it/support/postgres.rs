@@ -28,11 +28,13 @@ impl Postgres {
             .flatten()
             .map(|version| version.path().join("bin"));
         let programs: PathBuf = installed.filter(|folder| folder.join("initdb").exists()).max().unwrap_or_default();
-        // Each line of input stops the server without warning, or starts it again.
+        // Each line of input stops the server or starts it again. A signal is lost on one that is still starting.
         let script = r#""$0" --no-sync -A trust -U test -E UTF8 -D data >/dev/null
             while
                 "$1" -D data -k "$PWD" -h '' -c fsync=off 2>log &
-                read -r _ || :; kill -QUIT $!; wait; rm log; read -r _
+                read -r _ || :
+                while kill -QUIT $! 2>/dev/null; do sleep 0.05; done
+                rm -f log; read -r _
             do :; done"#;
         let mut keeper = Command::new("sh");
         keeper.args(["-ec", script]).args([programs.join("initdb"), programs.join("postgres")]);
