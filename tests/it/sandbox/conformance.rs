@@ -44,9 +44,17 @@ macro_rules! suite {
 suite! {
     bubblewrap: Bubblewrap,
     docker: Docker #[ignore = "make test-engines"],
-    gvisor: Gvisor #[ignore = "make test-engines"],
     podman: Podman #[ignore = "make test-engines"],
     kubernetes: Kubernetes #[ignore = "make test-engines"],
+}
+
+/// Debian's gVisor is too old for the rest: `stat` and `ls` fail in it.
+mod gvisor {
+    suite!(@tests Gvisor [ignore = "make test-engines"]
+        a_command_has_no_privilege_and_no_view_of_the_host
+        unruly_commands_are_bounded_and_leave_no_process
+        verdicts_are_those_of_bubblewrap
+    );
 }
 
 async fn unruly_commands_are_bounded_and_leave_no_process(engine: Engine) {
@@ -254,8 +262,7 @@ async fn a_crash_leaves_nothing_behind(engine: Engine) {
     };
     patiently("the agent", async || model.playback().requests.as_ref()?.first().map(drop)).await;
     tokio::time::sleep(Duration::from_millis(500)).await;
-    // gVisor's processes are not the host's.
-    assert!(is_left() && (is_running() || engine == Engine::Gvisor));
+    assert!(is_left() && is_running());
 
     fix.kill().await.unwrap();
     eventually("the processes to end", async || (!is_running()).then_some(())).await;

@@ -92,6 +92,7 @@ async fn an_imported_task_runs_in_its_own_image(engine: Engine) {
     let [source, tests] = [0, 1].map(|index| agent_fix::demo::sample::FILES[index].1);
     let checkout = Checkout::new(&[
         ("src/durations.py", &format!("{source}\n\nimport built, only_in_image\n")),
+        ("tests/__init__.py", ""),
         ("tests/test_durations.py", tests),
         ("setup.py", "raise SystemExit('this must not be installed again')"),
         ("tox.ini", "[testenv]\ncommands = python -m unittest"),
