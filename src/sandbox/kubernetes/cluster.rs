@@ -100,7 +100,7 @@ impl Cluster {
         let swept: Result<()> = async {
             let now = jiff::Timestamp::now().as_second();
             for pod in call(self.pods().list(&ListParams::default().labels(OURS))).await? {
-                if status::is_orphan(&pod, now, self.start_time.as_secs() as i64) {
+                if status::is_orphan(&pod, now) {
                     self.delete(&pod.name_any()).await;
                 }
             }

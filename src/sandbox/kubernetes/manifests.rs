@@ -20,6 +20,8 @@ pub const SANDBOX: &str = "sandbox";
 pub const CANARY: &str = "canary";
 /// The container that runs `runner_image`.
 pub const LINK: &str = "link";
+/// The annotation that says how long a pod's own worker waits for it. Another worker may have other settings.
+pub const START_SECONDS: &str = "agent-fix/start-seconds";
 const FILES: &str = "/files";
 
 pub fn labels(role: &str) -> BTreeMap<String, String> {
@@ -78,7 +80,11 @@ fn pod(settings: &SandboxSettings, role: &str, container: Value) -> Value {
     let tolerations: Vec<_> = cluster.tolerate.iter().map(|key| json!({ "key": key, "operator": "Exists" })).collect();
     let secrets: Vec<_> = cluster.image_pull_secrets.iter().map(|name| json!({ "name": name })).collect();
     json!({
-        "metadata": { "name": format!("agent-fix-{role}-{}", random_id()), "labels": labels(role) },
+        "metadata": {
+            "name": format!("agent-fix-{role}-{}", random_id()),
+            "labels": labels(role),
+            "annotations": { START_SECONDS: cluster.start_seconds.to_string() },
+        },
         "spec": {
             "containers": [container],
             "restartPolicy": "Never",

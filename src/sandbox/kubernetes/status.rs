@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use anyhow::{Error, Result, anyhow};
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 
-use super::manifests::LINK;
+use super::manifests::{LINK, START_SECONDS};
 use crate::{
     base::Trouble,
     sandbox::{
@@ -103,7 +103,8 @@ pub fn fatal_limit(pod: &Pod) -> Option<Limit> {
 }
 
 /// A running pod is never an orphan for long: its runner ends with its worker's stream.
-pub fn is_orphan(pod: &Pod, now: i64, start_seconds: i64) -> bool {
+pub fn is_orphan(pod: &Pod, now: i64) -> bool {
+    let patience = pod.metadata.annotations.as_ref().and_then(|notes| notes.get(START_SECONDS)?.parse::<u32>().ok());
     let created = pod.metadata.creation_timestamp.as_ref().map_or(now, |time| time.0.as_second());
     let ends =
         containers(pod).filter_map(|container| container.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref());
@@ -111,7 +112,7 @@ pub fn is_orphan(pod: &Pod, now: i64, start_seconds: i64) -> bool {
     match pod.status.as_ref().and_then(|status| status.phase.as_deref()) {
         Some("Succeeded") => true,
         Some("Failed") => now - ended > FAILURE_SECONDS,
-        Some("Pending") => now - created > 2 * start_seconds,
+        Some("Pending") => patience.is_some_and(|seconds| now - created > 2 * i64::from(seconds)),
         _ => false,
     }
 }
@@ -130,8 +131,8 @@ mod tests {
     use super::*;
 
     fn pod(status: Value) -> Pod {
-        serde_json::from_value(json!({ "metadata": { "creationTimestamp": "1970-01-01T00:00:00Z" }, "status": status }))
-            .unwrap()
+        let metadata = json!({ "creationTimestamp": "1970-01-01T00:00:00Z", "annotations": { START_SECONDS: "600" } });
+        serde_json::from_value(json!({ "metadata": metadata, "status": status })).unwrap()
     }
 
     fn failed(reason: &str) -> Pod {
@@ -162,7 +163,7 @@ mod tests {
             (failed("Error"), 3630, false),
             (failed("Error"), 3700, true),
         ] {
-            assert_eq!(is_orphan(&pod, now, 600), expected, "{:?} at {now}", pod.status);
+            assert_eq!(is_orphan(&pod, now), expected, "{:?} at {now}", pod.status);
         }
     }
 
