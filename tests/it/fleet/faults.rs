@@ -166,7 +166,8 @@ async fn run(plan: Plan) {
     assert!(is_in_time && amiss.is_empty(), "{amiss:#?}");
 
     // By the model's own count, and not by ours.
-    let (bills, store) = (bills.lock().unwrap().clone(), stage.store().await);
+    let store = stage.store().await;
+    let bills = bills.lock().unwrap().clone();
     let dearest = bills.iter().filter_map(|(place, usd)| place.and(Some(*usd))).max().unwrap();
     let endless: Usd = bills.iter().filter(|(place, _)| place.is_some_and(is_endless)).map(|(_, usd)| *usd).sum();
     let (billed, counted) = (bills.values().copied().sum::<Usd>(), store.spent(&Cap::daily(Usd::ZERO)).await.unwrap());
