@@ -19,7 +19,7 @@ fi
 program=$1
 shift
 
-daemon() { "$@" </dev/null >"$ENGINES/$1.log" 2>&1 & }
+daemon() { (cd "$ENGINES" && "$@") </dev/null >"$ENGINES/$1.log" 2>&1 & }
 
 wait_for() {
     local deadline=$((SECONDS + 120))
