@@ -60,9 +60,10 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("0009_retention"),
 ];
 
-/// `synchronous = FULL` is what lets an acknowledged delivery survive a power cut.
-const SQLITE_PRAGMAS: &str =
-    "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON";
+/// `synchronous = FULL` is what lets an acknowledged delivery survive a power cut. The system caches the file already,
+/// so each connection keeps only 256 KiB of it.
+const SQLITE_PRAGMAS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+    PRAGMA foreign_keys = ON; PRAGMA cache_size = -256";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Dialect {
