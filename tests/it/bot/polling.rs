@@ -177,6 +177,7 @@ async fn what_was_polled_is_not_fetched_again_once_there_are_webhooks() {
     stage.comment_saying("No pull request").await;
     assert!(stage.github.world().webhooks.iter().any(|sent| sent.payload["action"] == "labeled"));
     let polled = stage.settled().await.len();
+    stage.polls = false;
     stage.env.push(("AGENT_FIX_WEBHOOK_SECRET", stage.github.webhook_secret.clone()));
     stage.serve().await;
     let has_looked = || stage.github.world().traffic.iter().any(|call| call.uri.starts_with("/app/hook/deliveries"));

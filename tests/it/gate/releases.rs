@@ -84,6 +84,19 @@ async fn a_worse_prompt_is_blocked_a_better_one_ships_and_a_live_regression_is_r
         shipped.stdout,
         shipped.stderr
     );
+    let read = async |path: &str| -> Value {
+        let answer = client().get(format!("{}/api{path}", stage.url)).bearer_auth("a-token").send().await;
+        answer.unwrap().json().await.unwrap()
+    };
+    let mut listed = read("/experiments").await["experiments"].as_array().unwrap().clone();
+    listed.sort_by_key(|experiment| experiment["resolved"].as_u64());
+    let sides = [("baseline", &listed[0]["name"]), ("candidate", &listed[1]["name"])];
+    let shown = read(&format!("/comparison?{}", serde_urlencoded::to_string(sides).unwrap())).await;
+    assert_eq!(
+        json!([listed[1]["resolved"], shown["is_gated"], shown["comparison"]["decision"]]),
+        json!([3, true, "ship"])
+    );
+
     checkout.write("better.md", "Find the cause. Or not.");
     assert_eq!(workflow.run("release promote better.toml").await.code, 1, "the gate was for other content");
     checkout.write("better.md", "Find the cause.");

@@ -30,7 +30,7 @@ pub struct Stage {
     pub github: StandIn,
     pub model: RecordedModel,
     pub env: Vec<(&'static str, String)>,
-    polls: bool,
+    pub polls: bool,
     folder: TempDir,
 }
 
