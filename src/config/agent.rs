@@ -35,6 +35,9 @@ pub struct ModelConfig {
     /// For each reply.
     #[serde(default = "default_max_output_tokens")]
     pub max_output_tokens: NonZeroU32,
+    /// The model's context window, in tokens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub context_tokens: Option<NonZeroU32>,
     /// Chat servers disagree on the name of that limit. `max_tokens` when absent, except on OpenAI's own.
     pub max_tokens_field: Option<String>,
     /// Further top-level fields for each request, such as a reasoning effort.
@@ -107,6 +110,7 @@ impl AgentFile {
             base_url: None,
             price: None,
             max_output_tokens,
+            context_tokens: None,
             max_tokens_field: None,
             extra: Map::new(),
         };
