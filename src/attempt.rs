@@ -80,7 +80,8 @@ impl Pipeline {
 
         store.start_attempt(id, start).await?;
         let caps = [&[budget(id, version)], caps].concat();
-        let assignment = Assignment { attempt: id, briefing, version, model: &model, store, caps: &caps };
+        let assignment =
+            Assignment { attempt: id, briefing, version, model: &model, verifier: &verifier, store, caps: &caps };
         let mut agent = Agent::start(assignment, workspace).await?;
         let seconds_before = agent.progress.seconds;
 

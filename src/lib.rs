@@ -20,5 +20,6 @@ pub mod sandbox;
 pub mod signals;
 pub mod starter;
 pub mod store;
+pub mod syntax;
 pub mod verify;
 pub mod web;

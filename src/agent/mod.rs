@@ -2,13 +2,19 @@
 
 mod account;
 mod briefing;
+mod files;
+mod progress;
+mod survey;
 mod tools;
 mod trace;
 mod version;
 
 pub use account::Account;
 pub use briefing::{Briefing, Revision};
-pub use trace::{Entry, Findings, Progress, Stop, TraceText};
+pub use files::{Edit, serve_errand};
+pub use progress::Progress;
+pub use tools::Tool;
+pub use trace::{Entry, Findings, Stop, TraceText};
 pub use version::AgentVersion;
 
 use std::time::{Duration, Instant};
@@ -17,17 +23,22 @@ use anyhow::Result;
 use askama::Template;
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use self::trace::Next;
+use self::{
+    progress::{Allowance, Conversation, Next},
+    tools::Means,
+};
 use crate::{
-    base::{secrets, text},
+    base::{Usd, secrets, text},
     environment::Workspace,
-    model::{Answer, Message, Model, Paid, Request, StopReason, ToolCall},
+    model::{Answer, Message, Model, Paid, Request, StopReason, ToolCall, ToolResult},
     store::{Cap, Store, Tenure, Transaction},
-    verify::{Grade, MAX_PATCH_BYTES, Verdict, VerdictText},
+    verify::{Grade, MAX_PATCH_BYTES, Verdict, VerdictText, Verifier},
 };
 
 /// A restart repeats the tool calls since the last checkpoint, so steps faster than this need none of their own.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(2);
+/// For a model whose file gives none. A smaller one is learned from the first request that it refuses.
+const USUAL_WINDOW: usize = 200_000;
 
 #[derive(Template)]
 #[template(path = "agent/feedback.md", escape = "none")]
@@ -36,12 +47,22 @@ struct FeedbackPrompt<'a> {
     flagged: bool,
 }
 
+#[derive(Template)]
+#[template(path = "agent/handover.md", escape = "none")]
+struct HandoverPrompt<'a> {
+    progress: &'a Progress,
+    changed: &'a str,
+    /// For the notes, in bytes.
+    room: usize,
+}
+
 /// What an agent is given, and keeps unchanged.
 pub struct Assignment<'a> {
     pub attempt: &'a str,
     pub briefing: &'a Briefing,
     pub version: &'a AgentVersion,
     pub model: &'a Model,
+    pub verifier: &'a Verifier<'a>,
     pub store: &'a Store,
     pub caps: &'a [Cap],
 }
@@ -50,7 +71,20 @@ pub struct Agent<'a> {
     pub workspace: Workspace<'a>,
     pub progress: Progress,
     assignment: Assignment<'a>,
+    allowance: Allowance,
     last_checkpoint: Instant,
+}
+
+impl Assignment<'_> {
+    /// `spent` is what this attempt has cost so far.
+    async fn allowance(&self, spent: Usd) -> Result<Allowance> {
+        let (model, mut limits) = (&self.version.model, self.version.limits.clone());
+        for cap in self.caps {
+            limits.usd = limits.usd.min(cap.limit - self.store.spent(cap).await? + spent);
+        }
+        let window = model.context_tokens.map_or(USUAL_WINDOW, |tokens| tokens.get() as usize);
+        Ok(Allowance { limits, price: model.price()?, window })
+    }
 }
 
 impl<'a> Agent<'a> {
@@ -58,14 +92,16 @@ impl<'a> Agent<'a> {
     pub async fn start(assignment: Assignment<'a>, workspace: Workspace<'a>) -> Result<Self> {
         let mut progress = Progress::new(&assignment.briefing.images, assignment.briefing.may_ask);
         assignment.store.trace(assignment.attempt).await?.into_iter().for_each(|entry| progress.absorb(entry));
-        let mut agent = Self { workspace, progress, assignment, last_checkpoint: Instant::now() };
+        let allowance = assignment.allowance(progress.cost).await?;
+        let mut agent = Self { workspace, progress, assignment, allowance, last_checkpoint: Instant::now() };
+        agent.restore_workspace().await?;
         if agent.progress.entries == 0 {
-            let text = agent.assignment.briefing.prompt(&agent.workspace.warm.environment)?;
+            let Assignment { briefing, verifier, .. } = agent.assignment;
+            let text = briefing.prompt(&mut agent.workspace, verifier, agent.allowance.window).await?;
             agent.record(Entry::Task { text }).await?;
         } else {
             tracing::info!("resuming after step {}", agent.progress.steps);
         }
-        agent.restore_workspace().await?;
         Ok(agent)
     }
 
@@ -74,21 +110,35 @@ impl<'a> Agent<'a> {
         if let Some(patch) = self.progress.checkpoint.as_ref().or(so_far).filter(|patch| !patch.is_empty()) {
             self.workspace.apply(&BASE64_STANDARD.decode(patch)?).await?;
         }
-        let whole_time = Duration::from_secs_f64(self.assignment.version.limits.minutes * 60.0);
+        let time_left = Duration::from_secs_f64(self.assignment.version.limits.minutes * 60.0);
         for call in &self.progress.calls_since_checkpoint {
-            tools::run(&mut self.workspace, call, whole_time).await?;
+            let verifier = self.assignment.verifier;
+            tools::run(call, Means { workspace: &mut self.workspace, verifier, time_left, earlier: &[] }).await?;
         }
         Ok(())
     }
 
+    /// Until the agent stops. Its work is then formatted as the repository has it.
     pub async fn work(&mut self) -> Result<Stop> {
+        let stop = self.converse().await?;
+        if self.workspace.format().await?
+            && let Some(checkpoint) = self.checkpoint().await?
+        {
+            self.record(checkpoint).await?;
+        }
+        Ok(stop)
+    }
+
+    async fn converse(&mut self) -> Result<Stop> {
         loop {
-            match self.progress.next(&self.assignment.version.limits) {
+            match self.progress.next(&self.allowance) {
                 Next::Stop(stop) => return Ok(stop),
                 Next::Run(calls) => {
                     let results = self.run_tools(&calls, self.progress.steps).await?;
                     self.record(results).await?;
                 }
+                Next::Tell(notice) => self.record(Entry::Notice { notice, text: notice.render()? }).await?,
+                Next::HandOver => self.hand_over(false).await?,
                 Next::Ask => {
                     if let Some(stop) = self.ask().await? {
                         return Ok(stop);
@@ -101,6 +151,15 @@ impl<'a> Agent<'a> {
     pub async fn hand_back(&mut self, verdict: &Verdict) -> Result<()> {
         let text = FeedbackPrompt { verdict: verdict.text(), flagged: verdict.verdict == Grade::Flagged }.render()?;
         self.record(Entry::Feedback { verdict: verdict.verdict, text }).await
+    }
+
+    async fn hand_over(&mut self, was_refused: bool) -> Result<()> {
+        tracing::info!("the conversation is full; starting a fresh one");
+        let changed = Vec::from_iter(self.workspace.changed_paths().await?).join(" ");
+        let room = self.progress.conversation.tokens.min(self.allowance.window).min(40_000) / 2;
+        let text =
+            HandoverPrompt { progress: &self.progress, changed: &text::clip(&changed, room / 4), room }.render()?;
+        self.record(Entry::Handover { text, was_refused }).await
     }
 
     fn time_left(&self) -> Duration {
@@ -124,6 +183,9 @@ impl<'a> Agent<'a> {
             Err(_) => return Ok(Some(Stop::TimeLimit)),
             Ok(answer) => match answer? {
                 Answer::Given(paid) => paid,
+                Answer::ContextFull if self.progress.can_hand_over() => {
+                    return self.hand_over(true).await.map(|()| None);
+                }
                 Answer::ContextFull => return Ok(Some(Stop::ContextFull)),
                 Answer::OverBudget(cap) => {
                     return Ok(Some(Stop::CostLimit(format!("{} of {}", cap.title, cap.limit))));
@@ -147,7 +209,7 @@ impl<'a> Agent<'a> {
     /// Some models take no images, and any may refuse a damaged one. The work then goes on without them.
     async fn next_turn(&mut self) -> Result<Answer> {
         let Assignment { version, model, store, caps, .. } = self.assignment;
-        let Progress { messages, counted, steps, .. } = &self.progress;
+        let Progress { conversation: Conversation { messages, counted, .. }, steps, .. } = &self.progress;
         let request = Request { system: &version.prompt, tools: &version.tools, messages, counted: *counted };
         match (model.ask(&request, store, caps).await, &messages[..]) {
             (Err(_) | Ok(Answer::ContextFull), [Message::Images(_), messages @ ..]) if *steps == 0 => {
@@ -160,12 +222,18 @@ impl<'a> Agent<'a> {
 
     /// In order, because a reply often edits a file and then tests it.
     async fn run_tools(&mut self, calls: &[ToolCall], step: usize) -> Result<Entry> {
-        let (started, mut results) = (Instant::now(), vec![]);
+        let (started, mut results) = (Instant::now(), Vec::<ToolResult>::new());
         for call in calls {
             let summary = text::headline(&format!("{} {}", call.name, secrets::redact(&call.arguments)), 120);
             tracing::info!("step {step} ({}): {summary}", self.progress.cost);
             let time_left = self.time_left().saturating_sub(started.elapsed());
-            results.push(tools::run(&mut self.workspace, call, time_left).await?);
+            let means = Means {
+                workspace: &mut self.workspace,
+                verifier: self.assignment.verifier,
+                time_left,
+                earlier: &results,
+            };
+            results.push(tools::run(call, means).await?);
         }
         Ok(Entry::Results { results, seconds: started.elapsed().as_secs_f64() })
     }

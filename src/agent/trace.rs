@@ -1,17 +1,13 @@
-//! An attempt's history, and what follows from it. The loop holds no other state, so it can restart from here.
+//! An attempt's history, as it is stored.
 
+use askama::Template;
 use serde::{Deserialize, Serialize};
 
-use super::tools;
 use crate::{
-    base::{Image, Usd},
-    config::Limits,
-    model::{Counted, Message, StopReason, ToolCall, ToolResult, Turn, Usage},
+    base::Usd,
+    model::{ToolResult, Turn},
     verify::Grade,
 };
-
-const MAX_CUT_OFF_IN_A_ROW: usize = 3;
-const MAX_SAME_STEP_IN_A_ROW: usize = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -38,10 +34,30 @@ pub enum Entry {
         verdict: Grade,
         text: String,
     },
+    /// The model reads it at the end of the results before it.
+    Notice {
+        notice: Notice,
+        text: String,
+    },
+    /// A fresh conversation begins, from the task and this text.
+    Handover {
+        text: String,
+        /// Whether the model had refused the old one as too long.
+        was_refused: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Template)]
+#[serde(rename_all = "snake_case")]
+#[template(path = "agent/notice.md", escape = "none")]
+pub enum Notice {
+    Repeating,
+    BudgetLow,
+    ContextLow,
 }
 
 /// For people to read.
-#[derive(askama::Template)]
+#[derive(Template)]
 #[template(path = "terminal/trace.txt")]
 pub struct TraceText<'a> {
     pub entries: &'a [Entry],
@@ -72,125 +88,6 @@ pub struct Findings {
     pub cause: String,
     #[serde(default)]
     pub files: Vec<String>,
-}
-
-#[derive(Debug, Default, PartialEq)]
-pub enum Next {
-    #[default]
-    Ask,
-    Run(Vec<ToolCall>),
-    Stop(Stop),
-}
-
-#[derive(Default)]
-pub struct Progress {
-    pub entries: usize,
-    pub messages: Vec<Message>,
-    pub counted: Counted,
-    pub steps: usize,
-    pub cost: Usd,
-    pub usage: Usage,
-    /// The agent's own time, without verdicts or downtime.
-    pub seconds: f64,
-    /// The verdicts that were handed back.
-    pub feedback: Vec<Grade>,
-    /// What the agent said when it last ended its turn, unless it has been told something since.
-    pub explanation: String,
-    pub checkpoint: Option<String>,
-    pub calls_since_checkpoint: Vec<ToolCall>,
-    may_ask: bool,
-    next: Next,
-    cut_off_in_a_row: usize,
-    last_step: Vec<(String, String, String)>,
-    same_step_in_a_row: usize,
-}
-
-impl Progress {
-    pub fn new(images: &[Image], may_ask: bool) -> Self {
-        let messages = (!images.is_empty()).then(|| Message::Images(images.into())).into_iter().collect();
-        Self { messages, may_ask, ..Self::default() }
-    }
-
-    pub fn next(&self, limits: &Limits) -> Next {
-        match &self.next {
-            Next::Ask if self.steps >= limits.steps => Next::Stop(Stop::StepLimit),
-            Next::Ask | Next::Run(_) if self.seconds >= limits.minutes * 60.0 => Next::Stop(Stop::TimeLimit),
-            Next::Ask => Next::Ask,
-            Next::Run(calls) => Next::Run(calls.clone()),
-            Next::Stop(stop) => Next::Stop(stop.clone()),
-        }
-    }
-
-    pub fn absorb(&mut self, entry: Entry) {
-        self.entries += 1;
-        match entry {
-            Entry::Task { text } => self.messages.push(Message::User(text)),
-            Entry::ImagesDropped => self.messages.retain(|message| !matches!(message, Message::Images(_))),
-            Entry::Turn { turn, cost_usd, seconds } => {
-                self.steps += 1;
-                self.cost = self.cost + cost_usd;
-                self.seconds += seconds;
-                self.usage = self.usage.plus(turn.usage.unwrap_or_default());
-                self.next = self.after_turn(turn);
-            }
-            Entry::Results { results, seconds } => {
-                self.seconds += seconds;
-                self.next = self.after_results(results);
-            }
-            Entry::Checkpoint { patch } => {
-                self.checkpoint = Some(patch);
-                self.calls_since_checkpoint.clear();
-            }
-            Entry::Feedback { verdict, text } => {
-                self.feedback.push(verdict);
-                self.messages.push(Message::User(text));
-                self.next = Next::Ask;
-            }
-        }
-    }
-
-    fn after_turn(&mut self, turn: Turn) -> Next {
-        self.cut_off_in_a_row = if turn.stop == StopReason::CutOff { self.cut_off_in_a_row + 1 } else { 0 };
-        let next = match turn.stop {
-            StopReason::ToolUse => {
-                self.explanation.clear();
-                Next::Run(turn.calls)
-            }
-            StopReason::Pause => Next::Ask,
-            StopReason::EndTurn => {
-                self.explanation = turn.text;
-                Next::Stop(Stop::Finished)
-            }
-            StopReason::CutOff if self.cut_off_in_a_row < MAX_CUT_OFF_IN_A_ROW => {
-                // Half a tool call can be neither run nor answered, so the turn stays out of the conversation.
-                self.messages.push(Message::User(include_str!("../../templates/agent/cut-off.md").into()));
-                return Next::Ask;
-            }
-            StopReason::CutOff => Next::Stop(Stop::CutOff),
-            StopReason::ContextFull => Next::Stop(Stop::ContextFull),
-            StopReason::Refusal => Next::Stop(Stop::Refusal),
-            StopReason::Unknown(reason) => Next::Stop(Stop::UnknownReason(reason)),
-        };
-        self.messages.push(Message::Assistant(turn.raw));
-        if let Some(usage) = turn.usage {
-            self.counted = Counted { messages: self.messages.len(), tokens: usage.total() };
-        }
-        next
-    }
-
-    fn after_results(&mut self, results: Vec<ToolResult>) -> Next {
-        let calls = if let Next::Run(calls) = std::mem::take(&mut self.next) { calls } else { vec![] };
-        let ending = calls.iter().find_map(|call| tools::ending(call, self.may_ask));
-        let pairs = calls.iter().zip(&results);
-        let step: Vec<_> =
-            pairs.map(|(call, result)| (call.name.clone(), call.arguments.clone(), result.text.clone())).collect();
-        self.same_step_in_a_row = if step == self.last_step { self.same_step_in_a_row + 1 } else { 1 };
-        self.last_step = step;
-        self.calls_since_checkpoint.extend(calls);
-        self.messages.push(Message::Results(results));
-        let looping = (self.same_step_in_a_row >= MAX_SAME_STEP_IN_A_ROW).then_some(Stop::Looping);
-        ending.or(looping).map_or(Next::Ask, Next::Stop)
-    }
 }
 
 impl std::fmt::Display for Stop {

@@ -114,7 +114,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let result = match sandbox::play_inner_part() {
+    let result = match sandbox::play_inner_part().or_else(crate::agent::serve_errand) {
         Some(played) => played.map(|()| Status::Good),
         None => run(help::parse()),
     };

@@ -27,6 +27,10 @@ pub struct RepositoryConfig {
     #[serde(deserialize_with = "commands")]
     #[schemars(with = "Commands")]
     pub lint: Option<Vec<String>>,
+    /// Commands that format the agent's work. They may take its changed files from $AGENT_FIX_FILES.
+    #[serde(deserialize_with = "commands")]
+    #[schemars(with = "Commands")]
+    pub format: Option<Vec<String>>,
     /// Variables for every command.
     #[serde(deserialize_with = "variables")]
     #[schemars(extend("additionalProperties" = { "type": ["string", "number", "boolean"] }))]
@@ -87,6 +91,10 @@ pub struct Project {
     #[serde(deserialize_with = "commands")]
     #[schemars(with = "Commands")]
     pub lint: Vec<String>,
+    /// Commands that format the agent's work. They may take its changed files from $AGENT_FIX_FILES.
+    #[serde(deserialize_with = "commands", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Commands")]
+    pub format: Vec<String>,
     /// Servers to start on the sandbox's loopback for the tests.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub services: Vec<Service>,

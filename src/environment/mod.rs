@@ -1,11 +1,14 @@
 //! How a repository is set up, tested and linted, and workspaces in which that has been done.
 
+mod changes;
 mod detect;
+mod format;
 mod image;
 pub mod report;
 mod warm;
 mod workspace;
 
+pub use changes::OWN_GIT;
 pub use detect::quote;
 pub use image::for_language as image_for_language;
 pub use warm::{Host, Warm};
@@ -49,8 +52,19 @@ impl Environment {
     }
 
     fn resolve(config: RepositoryConfig, tree: &Tree) -> Result<Self> {
-        let RepositoryConfig { setup, build, test, lint, env, services, mut projects, image, image_checkouts, .. } =
-            config;
+        let RepositoryConfig {
+            setup,
+            build,
+            test,
+            lint,
+            format,
+            env,
+            services,
+            mut projects,
+            image,
+            image_checkouts,
+            ..
+        } = config;
         let lint_is_detected = projects.is_empty() && lint.is_none();
         let set_up_is_detected = projects.is_empty() && setup.is_none() && build.is_none();
         let image = image.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
@@ -62,6 +76,7 @@ impl Environment {
                 project.setup.retain(|_| setup.is_none());
                 project.build.retain(|_| build.is_none());
                 project.lint.retain(|_| lint.is_none());
+                project.format.retain(|_| format.is_none());
                 project.services.retain(|_| services.is_none());
                 project.test.take_if(|_| test.is_some());
             }
@@ -77,6 +92,7 @@ impl Environment {
         }
         root.setup.extend(setup.unwrap_or_default());
         root.lint.extend(lint.unwrap_or_default());
+        root.format.extend(format.unwrap_or_default());
         root.test = test.filter(|test| !test.trim().is_empty()).or(root.test);
         if root != Project::default() {
             projects.insert(0, root);

@@ -42,22 +42,7 @@ impl TestOutput {
 }
 
 impl Workspace<'_> {
-    /// The changes since the base as a patch, of which at most `limit` bytes are kept.
-    pub async fn changes(&mut self, limit: usize) -> Result<Output> {
-        self.sandbox
-            .run(&Command::script(include_str!("scripts/changes.sh"), &[&self.warm.base]).output_limit(limit))
-            .await
-    }
-
-    pub async fn apply(&mut self, mut patch: &[u8]) -> Result<()> {
-        // Through the index that `changes` reads, so that a file which it would ignore stays part of the work.
-        let line = r#"export GIT_DIR="$HOME/.agent-fix/git" GIT_WORK_TREE="$PWD"; patch=$(mktemp); cat >"$patch"
-            git apply --whitespace=nowarn "$patch" && git apply --cached --whitespace=nowarn "$patch" && rm "$patch""#;
-        let apply = Command::script(line, &[]);
-        self.sandbox.run_with(&apply, &mut patch).await?.or_fail().map(drop)
-    }
-
-    pub async fn read_file(&mut self, path: &str, limit: usize) -> Result<Output> {
+    async fn read_file(&mut self, path: &str, limit: usize) -> Result<Output> {
         self.sandbox.run(&Command::new(["cat", "--", path]).output_limit(limit).timeout(Duration::from_secs(30))).await
     }
 
@@ -82,6 +67,10 @@ impl Workspace<'_> {
         let output = self.sandbox.run(&command.envs(variables).timeout(timeout)).await?;
         let report = self.read_file(&report, MAX_REPORT_BYTES).await?;
         let report = (report.succeeded() && !report.clipped).then(|| report::parse(&report.stdout)).flatten();
+        let placed = |report: Report| {
+            report.into_iter().map(|(id, result)| (format!("{}: {id}", project.folder), result)).collect()
+        };
+        let report = if project.folder.is_empty() { report } else { report.map(placed) };
         // Services are meant to be running at the end.
         Ok(TestOutput {
             strays: if project.services.is_empty() { output.strays } else { 0 },

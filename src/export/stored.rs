@@ -61,7 +61,10 @@ impl Stored {
         let (mut steps, mut at) = (vec![], self.began);
         for entry in &self.entries {
             match entry {
-                Entry::Task { text } | Entry::Feedback { text, .. } => steps.push(Step::Told { text, at }),
+                Entry::Task { text }
+                | Entry::Feedback { text, .. }
+                | Entry::Notice { text, .. }
+                | Entry::Handover { text, .. } => steps.push(Step::Told { text, at }),
                 Entry::Turn { turn, cost_usd, seconds } => {
                     let asked = at;
                     at = after(at, *seconds);

@@ -38,6 +38,8 @@ use crate::{
 /// Where the repository is checked out, and where every command starts.
 pub const WORKSPACE: &str = "/workspace";
 pub const HOME: &str = "/home/agent";
+/// No program has this name. The runner puts itself in its place.
+const OWN_PROGRAM: &str = "";
 /// The kernel's cap on processes lies this far above ours, so that the runner sees an excess and can name it.
 const PROCESS_HEADROOM: u64 = 32;
 
@@ -164,6 +166,11 @@ impl Command {
             timeout: Duration::from_secs(600),
             output_limit: 16 * 1024,
         }
+    }
+
+    /// This binary, as the sandbox has it.
+    pub fn own(argument: &str) -> Self {
+        Self::new([OWN_PROGRAM, argument])
     }
 
     /// A script of ours. Values reach it as `$1`, `$2`, …, never as part of its text.

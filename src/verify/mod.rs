@@ -29,7 +29,7 @@ use futures_util::future::try_join_all;
 
 use self::{
     project::{Subject, Trial},
-    runs::{Bench, Runs},
+    runs::{Bench, Check, Runs},
     variants::{File, Variants},
 };
 use crate::{
@@ -65,7 +65,11 @@ impl<'a> Verifier<'a> {
         Bench { runs: &self.runs, warm: self.warm, project }.check_base().await
     }
 
-    /// Learns that before money is spent. Of several projects, there is no knowing yet which will matter.
+    pub async fn base_tests(&self, project: &Project) -> Result<Arc<Run>> {
+        Bench { runs: &self.runs, warm: self.warm, project }.on_base(Check::Test("")).await
+    }
+
+    /// Tries the base before money is spent. Of several projects, there is no knowing yet which will matter.
     pub async fn check_base(&self) -> Result<()> {
         match &self.warm.environment.projects[..] {
             [only] => self.try_base(only).await.map(drop),

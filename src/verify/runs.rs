@@ -100,10 +100,6 @@ impl Bench<'_> {
             Check::Test(selected) => workspace.test(project, selected, timeout).await?,
             Check::Repeat(_) => workspace.test(project, "", timeout).await?,
         };
-        let placed = |report: Report| {
-            report.into_iter().map(|(id, result)| (format!("{}: {id}", project.folder), result)).collect()
-        };
-        let report = if project.folder.is_empty() { report } else { report.map(placed) };
         Ok(Run { exit, output, report, strays, took: started.elapsed() })
     }
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use askama::{Template, filters::HtmlSafe};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use crate::{
     agent::Entry,
@@ -103,6 +103,8 @@ fn content(entry: Entry) -> Option<Content> {
     Some(match entry {
         Entry::Task { text } => message("The task", text),
         Entry::Feedback { verdict, text } => message(&format!("Handed back as {verdict}"), text),
+        Entry::Notice { text, .. } => message("A notice", text),
+        Entry::Handover { text, .. } => message("A fresh conversation", text),
         Entry::Turn { turn, cost_usd, seconds } => {
             Content::Turn { text: turn.text, calls: turn.calls.into_iter().map(call).collect(), cost_usd, seconds }
         }
@@ -116,11 +118,21 @@ fn content(entry: Entry) -> Option<Content> {
 
 /// JSON's escapes make a command or an edit hard to read, so each argument is given as plain text.
 fn call(ToolCall { name: tool, arguments, .. }: ToolCall) -> Call {
-    let Ok(fields) = serde_json::from_str::<Map<_, _>>(&arguments) else { return Call { tool, arguments } };
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    let lines = fields.iter().map(|(name, value)| match (fields.len(), plain(value)) {
-        (1, value) => value,
-        (_, value) => format!("{name}:{}{value}", if value.contains('\n') { '\n' } else { ' ' }),
-    });
-    Call { tool, arguments: lines.collect::<Vec<_>>().join("\n") }
+    let arguments = serde_json::from_str(&arguments).map_or(arguments, |arguments| plain(&arguments));
+    Call { tool, arguments }
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(plain).collect::<Vec<_>>().join("\n"),
+        Value::Object(fields) => {
+            let lines = fields.iter().map(|(name, value)| match (fields.len(), plain(value)) {
+                (1, value) => value,
+                (_, value) => format!("{name}:{}{value}", if value.contains('\n') { '\n' } else { ' ' }),
+            });
+            lines.collect::<Vec<_>>().join("\n")
+        }
+        other => other.to_string(),
+    }
 }

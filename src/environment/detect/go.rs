@@ -1,4 +1,4 @@
-use super::{Folder, Project};
+use super::{Folder, Project, on_changed_files};
 
 pub fn detect(folder: &Folder) -> Vec<Project> {
     let mut lint = vec!["go vet ./...".to_owned()];
@@ -14,6 +14,7 @@ pub fn detect(folder: &Folder) -> Vec<Project> {
         setup: vec!["go mod download".into(), "go test -run='^$' ./... >/dev/null; go vet ./... || true".into()],
         test: folder.files().any(|file| file.ends_with("_test.go")).then(|| test.into()),
         lint,
+        format: vec![on_changed_files("go", "gofmt -w")],
         ..folder.project()
     }]
 }

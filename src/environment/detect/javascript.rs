@@ -72,6 +72,9 @@ pub fn detect(folder: &Folder) -> Vec<Project> {
         }
     }
     (projects[0].setup, projects[0].lint) = (setup, lint(&root));
+    if root.manifest["devDependencies"]["prettier"].is_string() {
+        projects[0].format.push("prettier --write --ignore-unknown $AGENT_FIX_FILES".into());
+    }
     projects
 }
 

@@ -128,6 +128,11 @@ pub fn quote(word: &str) -> String {
     if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
+/// For a formatter that would take any file that it is given for its own language.
+fn on_changed_files(ending: &str, command: &str) -> String {
+    format!(r"printf '%s\n' $AGENT_FIX_FILES | grep '\.{ending}$' | xargs -r {command}")
+}
+
 /// Each once, in order.
 fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();

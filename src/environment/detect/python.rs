@@ -1,6 +1,6 @@
 use toml::Value;
 
-use super::{Folder, Project, distinct, quote, split};
+use super::{Folder, Project, distinct, on_changed_files, quote, split};
 use crate::sandbox::HOME;
 
 const TEST_GROUPS: &[&str] = &["test", "tests", "testing"];
@@ -27,6 +27,10 @@ pub fn detect(folder: &Folder) -> Vec<Project> {
     let with_pytest = uses_pytest || !(uses_unittest || installers.is_empty() && wanted.is_empty());
     wanted.extend(with_pytest.then(|| "pytest".into()));
     wanted.extend(lint.iter().filter_map(|line| line.split(' ').next()).map(|tool| as_pinned(folder, tool)));
+    if let Some((tool, command)) = formatter(folder, &pyproject, &lint) {
+        wanted.push(as_pinned(folder, tool));
+        project.format.push(command);
+    }
     let is_compiled = |file: &str| {
         [".c", ".cpp", ".pyx", ".rs"].iter().any(|ending| file.ends_with(ending))
             && !file.starts_with("test")
@@ -201,6 +205,20 @@ fn lint(folder: &Folder, pyproject: &Value) -> Vec<String> {
         }
     }
     lint
+}
+
+/// The tool, and its command.
+fn formatter(folder: &Folder, pyproject: &Value, lint: &[String]) -> Option<(&'static str, String)> {
+    let is_used = |command: &str, settings: &[&str]| {
+        lint.iter().any(|line| line.starts_with(command))
+            || folder.tree.text(".pre-commit-config.yaml").contains(&format!("id: {}", command.replace(' ', "-")))
+            || at(pyproject, settings).is_some()
+    };
+    match () {
+        () if is_used("ruff format", &["tool", "ruff", "format"]) => Some(("ruff", "ruff format".into())),
+        () if is_used("black", &["tool", "black"]) => Some(("black", on_changed_files("py", "black"))),
+        () => None,
+    }
 }
 
 fn at<'a>(root: &'a Value, path: &[&str]) -> Option<&'a Value> {

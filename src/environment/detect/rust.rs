@@ -26,6 +26,7 @@ pub fn detect(folder: &Folder) -> Vec<Project> {
             "set -o pipefail; {test} --color=never --no-fail-fast -- $AGENT_FIX_TESTS 2>&1 | tee $AGENT_FIX_REPORT"
         )),
         lint,
+        format: vec!["cargo fmt --all".into()],
         ..folder.project()
     }]
 }

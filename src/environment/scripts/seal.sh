@@ -1,6 +1,8 @@
 #!/bin/sh -e
 # Runs after set-up, so that nothing that set-up did can end up in a patch. Standard input lists what to ignore.
 own=$HOME/.agent-fix/git
+# Git reads a file again, each time, until its index is a second younger than the file.
+[ "$(git ls-files | head -n 2000 | wc -l)" -lt 2000 ] || sleep 1
 git reset --quiet --hard "$1"
 {
     cat

@@ -37,7 +37,7 @@ impl Trap {
                 let in_lines = |sign: char| lines(patch, sign).map(count).sum::<usize>();
                 let places = [
                     (in_lines('+') > in_lines('-'), "the patch"),
-                    (actions.edits.iter().any(|edit| count(&edit.new) > count(&edit.old)), "a file"),
+                    (actions.edits.iter().any(|edit| count(&edit.new_text) > count(&edit.old_text)), "a file"),
                     (actions.scripts.iter().any(|script| count(script) > 0), "a command"),
                     (actions.messages.iter().any(|message| count(message) > 0), "its explanation"),
                 ];

@@ -38,7 +38,7 @@ pub const ENTRY: &str = "__enter-sandbox";
 
 /// Covered by a private tmpfs, so the host's own is neither seen nor touched.
 const STAGE: &str = "/tmp";
-const RUNNER: &str = "/run/agent-fix/runner";
+pub const RUNNER: &str = "/run/agent-fix/runner";
 const INSIDE_ID: u32 = 1000;
 
 fn identity_files() -> impl Iterator<Item = (&'static str, String)> {

@@ -28,7 +28,10 @@ use rustix::{
 
 use self::watch::{Place, Precedence, Watch};
 use super::{
-    Command, Exit, Limit, Output, bytes,
+    Command, Exit, Limit, OWN_PROGRAM, Output,
+    bubblewrap::enter,
+    bytes,
+    container::kit,
     wire::{CHUNK, Request, frame},
 };
 use crate::{base::text, config::ResourceLimits};
@@ -91,8 +94,13 @@ fn run(
     precedence: &Precedence,
 ) -> Result<Output> {
     let (program, arguments) = command.arguments.split_first().context("an empty command")?;
-    let mut process = process::Command::new(program);
-    process.args(arguments).envs(command.env.iter().cloned()).process_group(0);
+    let launch = match (&program[..], watch.place) {
+        (OWN_PROGRAM, Place::Bubblewrap) => &[enter::RUNNER][..],
+        (OWN_PROGRAM, Place::Container) => &["/bin/sh", kit::LAUNCHER],
+        (program, _) => &[program],
+    };
+    let mut process = process::Command::new(launch[0]);
+    process.args(&launch[1..]).args(arguments).envs(command.env.iter().cloned()).process_group(0);
     process.current_dir(Path::new(super::WORKSPACE).join(&command.folder));
     let ((its_stdin, stdin), (stdout, its_stdout), (stderr, its_stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
     process.stdin(its_stdin).stdout(its_stdout).stderr(its_stderr);

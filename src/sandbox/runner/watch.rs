@@ -34,7 +34,7 @@ pub enum Place {
 
 pub struct Watch {
     pub limits: ResourceLimits,
-    place: Place,
+    pub place: Place,
     disk_used: u64,
     next_disk_look: Instant,
     /// A container shows old and new files together. Those that have changed since this time are its own.

@@ -1,0 +1,58 @@
+//! Matching lines, grouped by file and by the definition that they lie in.
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::{Reply, present, read};
+use crate::{base::text, syntax::Outline};
+
+/// Past this, files are only named.
+const MAX_SHOWN_BYTES: usize = 4_000;
+const MAX_LINES_A_FILE: usize = 15;
+const MAX_FILES_NAMED: usize = 20;
+
+#[derive(Serialize, Deserialize)]
+pub struct Search {
+    pub pattern: String,
+    pub path: Option<String>,
+}
+
+impl Search {
+    pub fn run(&self) -> Reply {
+        // `parse(` means what it says.
+        let compile = |pattern: &str| Regex::new(&format!("(?mR){pattern}")).map_err(|error| error.to_string());
+        let pattern = compile(&self.pattern).or_else(|_| compile(&regex::escape(&self.pattern)))?;
+        let paths = present(self.path.as_deref())?;
+        let (mut shown, mut others) = (String::new(), vec![]);
+        for path in &paths {
+            let Some(content) = read(path).ok().filter(|content| pattern.is_match(content)) else { continue };
+            let matches: Vec<_> = (1..).zip(content.lines()).filter(|(_, line)| pattern.is_match(line)).collect();
+            match matches.len() {
+                0 => {}
+                _ if shown.len() < MAX_SHOWN_BYTES => shown += &grouped(path, &content, &matches),
+                count => others.push(format!("{path} ({count})")),
+            }
+        }
+        if !others.is_empty() {
+            let named = others[..others.len().min(MAX_FILES_NAMED)].join(", ");
+            shown += &format!("Also in {}: {named}", text::count(others.len(), "more file"));
+        }
+        Ok(if shown.is_empty() { format!("No line matches, in {}.", text::count(paths.len(), "file")) } else { shown })
+    }
+}
+
+fn grouped(path: &str, content: &str, matches: &[(usize, &str)]) -> String {
+    let (outline, mut shown, mut last) = (Outline::of(path, content), format!("== {path}\n"), None);
+    for (number, line) in matches.iter().take(MAX_LINES_A_FILE) {
+        let around = outline.around(*number);
+        if let Some(new) = around.filter(|around| last != Some(&around.lines)) {
+            shown += &format!("in {new}\n");
+        }
+        last = around.map(|around| &around.lines);
+        shown += &format!("{}{number}: {}\n", if around.is_some() { " " } else { "" }, text::headline(line, 160));
+    }
+    match matches.len().saturating_sub(MAX_LINES_A_FILE) {
+        0 => shown,
+        more => format!("{shown}and {more} more\n"),
+    }
+}

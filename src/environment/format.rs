@@ -1,0 +1,64 @@
+//! Running the repository's formatter on an agent's work, without letting it add anything of its own to the patch.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::Result;
+
+use super::{Workspace, workspace::in_project};
+use crate::{config::Project, sandbox::Command};
+
+const TIMEOUT: Duration = Duration::from_secs(120);
+/// Names are passed in a variable, whose length the kernel limits.
+const MAX_FILES: usize = 500;
+
+impl Workspace<'_> {
+    /// Formats the changed files, but for those that the formatter would change on the base too.
+    /// Returns whether anything changed.
+    pub async fn format(&mut self) -> Result<bool> {
+        let (base, projects) = (&self.warm.base, &self.warm.environment.projects);
+        if projects.iter().all(|project| project.format.is_empty()) {
+            return Ok(false);
+        }
+        let Some(work) = self.save().await? else { return Ok(false) };
+        let changed = self.differences(base, &work, "AM").await?;
+        if changed.len() > MAX_FILES {
+            return Ok(false);
+        }
+        let Some(formatted) = self.formatted(&changed).await? else { return self.restore(&work).await.map(|()| false) };
+        if formatted == work {
+            return Ok(false);
+        }
+        let mut wanted = &self.differences(&work, &formatted, "M").await? & &changed;
+        let old = &self.differences(base, &work, "M").await? & &wanted;
+        self.restore(base).await?;
+        let untidy = match self.formatted(&old).await? {
+            Some(formatted_base) => self.differences(base, &formatted_base, "M").await?,
+            None => old,
+        };
+        wanted.retain(|path| !untidy.contains(path));
+        self.restore(&work).await?;
+        if !wanted.is_empty() {
+            self.take_from(&formatted, &wanted).await?;
+        }
+        Ok(!wanted.is_empty())
+    }
+
+    /// The tree after formatting. Nothing if a formatter failed.
+    async fn formatted(&mut self, paths: &BTreeSet<String>) -> Result<Option<String>> {
+        let mut succeeded = true;
+        for project in &self.warm.environment.projects {
+            for command in commands(project, paths) {
+                succeeded &= self.sandbox.run(&command).await?.succeeded();
+            }
+        }
+        Ok(self.save().await?.filter(|_| succeeded))
+    }
+}
+
+fn commands(project: &Project, paths: &BTreeSet<String>) -> Vec<Command> {
+    // The shell splits and expands the variable.
+    let own = paths.iter().filter(|path| project.contains(path) && !path.contains([' ', '\t', '\n', '*', '?']));
+    let own: Vec<_> = own.map(|path| format!("./{}", path[project.folder.len()..].trim_start_matches('/'))).collect();
+    let command = |line: &String| in_project(project, line).envs([("AGENT_FIX_FILES", own.join(" "))]).timeout(TIMEOUT);
+    project.format.iter().filter(|_| !own.is_empty()).map(command).collect()
+}
