@@ -1,5 +1,9 @@
 //! The loop and the model adapters, through `agent-fix fix`.
 
+mod briefing;
+mod context;
+mod tools;
+
 use agent_fix::demo::model::{Mishap, RecordedModel, Reply};
 use serde_json::{Value, json};
 
@@ -11,24 +15,34 @@ fn requests(model: &RecordedModel) -> Vec<Value> {
     model.playback().requests.iter().flatten().map(|(_, request)| request.clone()).collect()
 }
 
+/// What the model was told of its calls, in order, on the chat API.
+fn results(model: &RecordedModel) -> Vec<String> {
+    let last = requests(model).pop().unwrap();
+    let results = last["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
+    results.map(|result| result["content"].as_str().unwrap().into()).collect()
+}
+
+fn edit(path: &str, old_text: &str, new_text: &str) -> Value {
+    json!({ "path": path, "old_text": old_text, "new_text": new_text })
+}
+
 fn stopping(reason: &str, reply: Reply) -> Reply {
     Reply { stop_reason: Some(reason.into()), ..reply }
 }
 
 #[tokio::test]
-async fn every_api_carries_an_issue_to_verified_with_all_four_tools() {
-    let edit = json!({ "path": "durations.py", "old_text": "total = int", "new_text": "total += int" });
+async fn every_api_carries_an_issue_to_verified() {
     let replies = vec![
         calls(&[
-            ("view", json!({ "path": "durations.py", "start_line": 14, "end_line": 14 })),
+            ("view", json!({ "targets": ["durations.py:13-14"] })),
             ("bash", json!({ "command": NEW_TEST })),
             ("run_tests", json!({})),
         ]),
         calls(&[
-            ("edit", edit),
+            ("edit", json!({ "edits": [edit("durations.py", "total = int", "total += int")] })),
             ("run_tests", json!({})),
             ("fly", json!({})),
-            ("edit", json!({ "path": ".github/x", "new_text": "x" })),
+            ("edit", json!({ "edits": [edit(".github/x", "", "x")] })),
         ]),
         say("The total was overwritten."),
     ];
@@ -51,12 +65,15 @@ async fn every_api_carries_an_issue_to_verified_with_all_four_tools() {
         checkout.shell("git apply --check ../out.patch");
 
         let requests = requests(&model);
-        let history = |request: &Value| request["messages"].as_array().or(request["input"].as_array()).unwrap().clone();
-        assert!(requests.windows(2).all(|pair| history(&pair[1]).starts_with(&history(&pair[0]))), "{api}");
         let mut told = &requests[2].to_string()[..];
-        for expected in
-            ["14\\t        total = int", "FAILED", "Wrote durations.py", "OK", "unknown variant `fly`", "is protected"]
-        {
+        for expected in [
+            "== durations.py:13-14",
+            "FAILED",
+            "Edited durations.py",
+            "4 passed",
+            "unknown variant `fly`",
+            "is protected",
+        ] {
             told = &told[told.find(expected).unwrap_or_else(|| panic!("{api}: {expected}"))..];
         }
         match api {
@@ -110,6 +127,7 @@ async fn every_way_of_not_finishing_has_its_own_name() {
         (varied.clone(), "steps = 4", "step_limit", 4),
         (vec![bash("sleep 60")], "minutes = 0.02", "time_limit", 1),
         (vec![bash("true")], "", "looping", 5),
+        (["true", "false"].repeat(50).into_iter().map(bash).collect(), "", "looping", 6),
         (vec![stopping("max_tokens", bash(CURE))], "", "cut_off", 3),
         (vec![stopping("refusal", bash(CURE))], "", "refusal", 1),
         (vec![stopping("model_context_window_exceeded", bash(CURE))], "", "context_full", 1),
