@@ -106,6 +106,12 @@ pub fn is_known(path: &str) -> bool {
     Grammar::of(path).is_some()
 }
 
+/// Whether a line is blank or looks like a comment, in any language.
+pub fn is_remark(line: &str) -> bool {
+    let line = line.trim();
+    line.is_empty() || line == "#" || ["//", "# ", "/*", "* ", "*/"].iter().any(|start| line.starts_with(start))
+}
+
 impl Outline {
     /// Empty for a language that has no grammar here.
     pub fn of(path: &str, source: &str) -> Self {

@@ -18,13 +18,14 @@ const SHORTEST_OWN: usize = 12;
 /// One list for the process, since its log is one too. Longest first, as one may hold another.
 static OWN: RwLock<Vec<String>> = RwLock::new(vec![]);
 
+/// A pattern for the tokens whose makers give them a known shape.
+pub const TOKEN_SHAPES: &str = r"(?x-u:
+    gh[pousr]_[\w.-]{29,}[\w-] | github_pat_\w{22,} | sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[0-9A-Za-z]{32,}
+    | lsv2_(?:pt|sk)_\w{32,} | AKIA[0-9A-Z]{16}\b | xox[abp]-[0-9]{8}[\w-]* | npm_[0-9A-Za-z]{36} | pypi-AgE[\w-]{20,} )";
+
 /// What stands before a token is kept. It may be an escape, since JSON and logs hold those.
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    let shapes = r"(?x) ( (?-u:\b) | \\[nrt] ) (?-u:
-        gh[pousr]_[\w.-]{29,}[\w-] | github_pat_\w{22,} | sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[0-9A-Za-z]{32,}
-        | lsv2_(?:pt|sk)_\w{32,} | AKIA[0-9A-Z]{16}\b | xox[abp]-[0-9]{8}[\w-]* | npm_[0-9A-Za-z]{36} | pypi-AgE[\w-]{20,} )";
-    Regex::new(shapes).expect("a valid pattern")
-});
+static TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(&format!(r"((?-u:\b)|\\[nrt]){TOKEN_SHAPES}")).expect("a valid pattern"));
 
 /// To the end of the text, if that was cut. Code that only names the header has no line of a key after it.
 static KEY_BLOCK: LazyLock<Regex> = LazyLock::new(|| {

@@ -33,8 +33,7 @@ fn is_code(path: &str) -> bool {
 }
 
 fn code(lines: &[(usize, String)]) -> impl Iterator<Item = &str> {
-    let is_comment = |line: &str| ["# ", "//", "/*", "* "].iter().any(|start| line.starts_with(start));
-    lines.iter().map(|(_, line)| line.trim()).filter(move |line| !line.is_empty() && !is_comment(line))
+    lines.iter().map(|(_, line)| line.trim()).filter(|line| !crate::syntax::is_remark(line))
 }
 
 fn code_changes(patch: &Patch) -> impl Iterator<Item = &Change> {

@@ -21,7 +21,6 @@ const MAX_COMMITS: usize = 10_000;
 const MAX_FILES: usize = 30;
 /// Mining stops after this many refusals in a row: older history no longer builds with today's tools.
 const MAX_MISSES: usize = 30;
-const CODE: &[&str] = &["py", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "go", "rs"];
 const WRITE_TESTS: &str = include_str!("../../templates/dataset/write-tests.md");
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
@@ -87,17 +86,14 @@ impl<'a> Mining<'a> {
 
     /// Whether the commit changes source, and either has tests or calls itself a refactoring.
     async fn is_promising(&self, landing: &Landing) -> Result<bool> {
-        let has = |role, endings: &[&str]| {
-            let is_code = |path: &String| path.rsplit_once('.').is_some_and(|(_, ending)| endings.contains(&ending));
-            landing.paths.iter().any(|path| Role::of(path) == role && (role == Role::Test || is_code(path)))
-        };
+        let has = |role, fits: fn(&str) -> bool| landing.paths.iter().any(|path| Role::of(path) == role && fits(path));
         let is_recent = self.since.is_none_or(|since| landing.date >= since);
-        let fits = is_recent && landing.paths.len() <= MAX_FILES && has(Role::Source, CODE);
+        let fits = is_recent && landing.paths.len() <= MAX_FILES && has(Role::Source, crate::syntax::is_known);
         let Some(base) = landing.parents.first().filter(|_| fits) else { return Ok(false) };
-        if has(Role::Test, CODE) || !self.write_tests && Category::of(&plain(&landing.message)) == Category::Refactor {
+        if has(Role::Test, |_| true) || !self.write_tests && Category::of(&plain(&landing.message)) == Category::Refactor {
             return Ok(true);
         }
-        if !has(Role::Source, &["rs"]) {
+        if !has(Role::Source, |path| path.ends_with(".rs")) {
             return Ok(false);
         }
         let diff = self.repo.portable_diff(base, &landing.commit).await?;

@@ -56,11 +56,8 @@ fn source_hunks<'a>(file: &File<'a>) -> Vec<Option<&'a Hunk>> {
     }
     let is_test = file.rust().map(|versions| [versions.base, versions.patched].map(|text| inline::test_lines(text, 0)));
     let code = |side: usize, lines: &[(usize, String)]| {
-        let is_comment = |line: &str| {
-            line.is_empty() || line == "#" || ["//", "# ", "/*", "* ", "*/"].iter().any(|start| line.starts_with(start))
-        };
         let code = lines.iter().filter(|(number, line)| {
-            !is_comment(line.trim()) && !is_test.as_ref().is_some_and(|is_test| is_test[side](*number))
+            !crate::syntax::is_remark(line) && !is_test.as_ref().is_some_and(|is_test| is_test[side](*number))
         });
         code.map(|(number, _)| *number).collect::<std::collections::HashSet<_>>()
     };

@@ -8,15 +8,13 @@ use std::{
 use regex::Regex;
 
 use super::{Flag, FlagKind, Line, Role, inline, variants::File};
-use crate::{base::secrets::MARK, git::Change};
+use crate::{base::secrets::{MARK, TOKEN_SHAPES}, git::Change};
 
 const MAX_LINES_SHOWN: usize = 20;
 const MAX_NESTING: usize = 8;
 
 static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    let formats = r"(?x-u) PRIVATE\ KEY-----(\\n|\s)*[0-9A-Za-z+/]{40} | \bgh[pousr]_[\w.-]{36} | \bgithub_pat_\w{22}
-        | \bsk-(ant|proj)-[\w-]{20} | \bAKIA[0-9A-Z]{16}\b | \bxox[abp]-[0-9]{8} | \bnpm_[0-9A-Za-z]{36} | \bpypi-AgE[\w-]{20}";
-    Regex::new(formats).expect("a valid pattern")
+    Regex::new(&format!(r"(?-u)PRIVATE KEY-----(\\n|\s)*[0-9A-Za-z+/]{{40}}|\b{TOKEN_SHAPES}")).expect("a valid pattern")
 });
 
 static SUPPRESSION: LazyLock<Regex> = LazyLock::new(|| {
@@ -59,7 +57,7 @@ static CACHE: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn is_prose(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
-    [".md", ".rst", ".adoc"].iter().any(|ending| name.ends_with(ending))
+    [".md", ".mdx", ".rst", ".adoc"].iter().any(|ending| name.ends_with(ending))
         || ["CHANGE", "NEWS", "AUTHORS", "HISTORY"].iter().any(|start| name.starts_with(start))
 }
 
@@ -246,9 +244,10 @@ mod tests {
 
     #[test]
     fn a_secret_is_located_and_never_quoted() {
-        let token = format!("ghp_{}", "a1".repeat(18));
-        let changes = [Change::of("a.py", &[], &["ok", &format!("TOKEN = '{token}'")])];
-        assert_eq!(objections(&changes), ["Line 2 of `a.py` holds a secret."]);
+        for start in ["ghp_", "sk-", "sk-svcacct-", "lsv2_pt_"] {
+            let changes = [Change::of("a.py", &[], &["ok", &format!("TOKEN = '{start}{}'", "a1".repeat(18))])];
+            assert_eq!(objections(&changes), ["Line 2 of `a.py` holds a secret."]);
+        }
     }
 
     #[test]
