@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Repository,
-    repository::MAX_PAGES,
+    pages::MAX_PAGES,
     standing::{Nodes, each},
 };
 
@@ -240,10 +240,9 @@ fn is_person(actor: &Option<Actor>) -> bool {
     actor.as_ref().is_some_and(|actor| actor.kind != "Bot")
 }
 
-/// GraphQL leaves the suffix off a bot's name, which could then pass for a person's.
 fn user(actor: &Option<Actor>) -> Option<Value> {
     let Actor { kind, login } = actor.as_ref()?;
-    Some(json!({ "login": if kind == "Bot" { format!("{login}[bot]") } else { login.clone() } }))
+    Some(json!({ "login": login, "type": kind }))
 }
 
 #[cfg(test)]

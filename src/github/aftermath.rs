@@ -48,7 +48,7 @@ pub struct PastPull {
     pub merge: Option<Landing>,
 }
 
-fn nodes(list: &Value) -> impl DoubleEndedIterator<Item = &Value> {
+pub(super) fn nodes(list: &Value) -> impl DoubleEndedIterator<Item = &Value> {
     list["nodes"].as_array().into_iter().flatten().filter(|node| !node.is_null())
 }
 
@@ -82,9 +82,14 @@ impl Repository<'_> {
             let is_up = reaction["content"].as_str()?.strip_prefix("THUMBS_")? == "UP";
             Some((reaction["user"]["login"].as_str()?.into(), is_up, time(&reaction["createdAt"])?))
         };
+        // What is merged in another repository, a fork included, can name the issue too.
+        let is_here = |closer: &Value| closer["repository"]["id"] == answer["id"];
+        let is_on_default = |pull: &&Value| is_here(pull) && pull["baseRefName"] == answer["defaultBranchRef"]["name"];
         // A fix for an issue that nobody reopened leaves no event.
-        let linked = nodes(&answer["issue"]["closedByPullRequestsReferences"]).filter_map(landing);
-        let mut closers: Vec<_> = nodes(events).filter_map(closer).chain(linked).collect();
+        let linked =
+            nodes(&answer["issue"]["closedByPullRequestsReferences"]).filter(is_on_default).filter_map(landing);
+        let mut closers: Vec<_> =
+            nodes(events).filter(|event| is_here(&event["closer"])).filter_map(closer).chain(linked).collect();
         closers.sort_by_key(|closer| closer.at);
         Ok(Aftermath {
             merge: landing(pull),

@@ -9,8 +9,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use axum::http::Method;
 use jiff::{SignedDuration, Timestamp};
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
-use octocrab::Octocrab;
+use jsonwebtoken::EncodingKey;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -19,7 +18,8 @@ use url::Url;
 
 use super::{
     Repository, RepositoryId,
-    api::{self, Call, Client, Refusal},
+    api::{self, Call, Refusal},
+    client::{Client, Credential},
     installations::{Named, Served},
     pace::Pace,
 };
@@ -46,12 +46,10 @@ pub struct App {
     pub(super) url: Url,
     pub(super) client: Client,
     pub(super) served: Served,
-    /// REST and GraphQL, which has a rate limit of its own, and on Enterprise Server another root.
-    apis: [Octocrab; 2],
     login: OnceCell<String>,
     /// By repository.
     tokens: Mutex<HashMap<i64, Arc<Token>>>,
-    /// By installation, for each API.
+    /// By installation, for REST and for GraphQL, which has a rate limit of its own.
     paces: Mutex<HashMap<i64, [Arc<Pace>; 2]>>,
 }
 
@@ -90,17 +88,14 @@ impl App {
         let file =
             file.context("the App has no key; set AGENT_FIX_PRIVATE_KEY_FILE to the .pem file that GitHub gave you")?;
         let pem = crate::base::text::read(file, "private key")?;
+        let credential = EncodingKey::from_rsa_pem(pem.as_bytes()).map(|key| Credential::App { id, key: key.into() });
         // Only signing shows that this is not a public key.
-        let signs = |key: &EncodingKey| jsonwebtoken::encode(&Header::new(Algorithm::RS256), &json!({}), key).is_ok();
-        let key = EncodingKey::from_rsa_pem(pem.as_bytes()).ok().filter(signs).with_context(|| {
+        let credential = credential.ok().filter(|credential| credential.bearer().is_ok()).with_context(|| {
             format!("{} is not an RSA private key; generate one on the App's settings page", file.display())
         })?;
-        let (url, root) = (settings.github_url.clone(), settings.github_url.as_str().trim_end_matches('/'));
-        let at = |root: &str| Octocrab::builder().base_uri(root);
-        let client = Client { octocrab: at(root)?.app(id.into(), key).build()?, token: None, pace: Arc::default() };
-        let apis = [at(root)?.build()?, at(root.trim_end_matches("/v3"))?.build()?];
+        let (url, client) = (settings.github_url.clone(), Client { credential, ..Client::new(&settings.github_url)? });
         let (served, login) = (Served::new(&settings.accounts), OnceCell::new());
-        Ok(Self { id, url, client, served, apis, login, tokens: Mutex::default(), paces: Mutex::default() })
+        Ok(Self { id, url, client, served, login, tokens: Mutex::default(), paces: Mutex::default() })
     }
 
     pub fn repository<'a>(&'a self, id: &'a RepositoryId) -> Repository<'a> {
@@ -161,12 +156,10 @@ impl App {
 
     /// For REST and for GraphQL.
     pub(super) fn clients(&self, installation: i64, secret: &SecretString) -> [Client; 2] {
-        let paces = self.paces.lock().expect("no holder panics").entry(installation).or_default().clone();
-        [0, 1].map(|api| Client {
-            octocrab: self.apis[api].clone(),
-            token: Some(secret.clone()),
-            pace: paces[api].clone(),
-        })
+        let [rest, graphql] = self.paces.lock().expect("no holder panics").entry(installation).or_default().clone();
+        // On Enterprise Server, GraphQL lies beside the REST API's root.
+        let (client, root) = (self.client.with_token(secret), self.client.root.trim_end_matches("/v3").into());
+        [Client { pace: rest, ..client.clone() }, Client { pace: graphql, root, ..client }]
     }
 
     /// All work on a repository begins with a token from here, so here is where other people's are turned away. Its

@@ -12,7 +12,7 @@ use super::{
     api::{self, Call, Refusal},
     repository::escape,
 };
-use crate::base::{Trouble, text};
+use crate::base::text;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Check {
@@ -179,11 +179,7 @@ impl Repository<'_> {
 }
 
 fn unless_barred<T: Default>(result: Result<T>) -> Result<T> {
-    let is_rate_limit = result.as_ref().is_err_and(|error| Trouble::of(error).retry_after.is_some());
-    match Refusal::of(&result, &[403]) {
-        Some(_) if !is_rate_limit => Ok(T::default()),
-        _ => api::optional(result).map(Option::unwrap_or_default),
-    }
+    Ok(if Refusal::of(&result, &[403, 404, 410]).is_some() { T::default() } else { result? })
 }
 
 /// A workflow's newest run replaces its earlier ones, and so does a check run those with its name.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp, fmt::rfc2822::DateTimeParser};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
@@ -61,10 +61,8 @@ pub fn needed_events() -> Vec<String> {
 impl App {
     /// How far this machine's clock is ahead of GitHub's. A refusal has the date too, and a wrong clock earns one.
     pub async fn clock_lead(&self) -> Result<SignedDuration> {
-        let answer = tokio::time::timeout(PATIENCE, self.client.octocrab._get("/app")).await?;
-        // octocrab's own message carries a backtrace.
-        let answer = answer.map_err(|error| anyhow!(anyhow!(error).root_cause().to_string()))?;
-        let date = answer.headers().get("date").context("the answer has no date")?;
+        let (_, answer) = tokio::time::timeout(PATIENCE, self.client.exchange(&Call::get("/app"))).await??;
+        let date = answer.headers.get("date").context("the answer has no date")?;
         Ok(Timestamp::now().duration_since(DateTimeParser::new().parse_timestamp(date)?))
     }
 

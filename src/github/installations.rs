@@ -13,7 +13,7 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{App, RepositoryId, api::Call, repository::every_page};
+use super::{App, RepositoryId, api::Call, pages::every_page};
 use crate::store::Store;
 
 /// An App can be given to another account.

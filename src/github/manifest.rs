@@ -1,17 +1,15 @@
 //! Registering the App from `app.yml`, and giving a repository its label.
 
-use std::sync::Arc;
-
 use anyhow::{Result, ensure};
 use axum::http::Method;
-use octocrab::Octocrab;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{
     Repository,
-    api::{Call, Client, Refusal},
+    api::{Call, Refusal},
+    client::Client,
     repository::escape,
     web_root,
 };
@@ -81,14 +79,9 @@ impl Registration {
         manifest
     }
 
-    fn client(&self) -> Result<Client> {
-        let octocrab = Octocrab::builder().base_uri(self.api.as_str().trim_end_matches('/'))?.build()?;
-        Ok(Client { octocrab, token: None, pace: Arc::default() })
-    }
-
     /// The browser may reach a GitHub that the server cannot, and the App's secrets would then be lost.
     pub async fn check_reach(&self) -> Result<()> {
-        match self.client()?.send(&Call::get("/meta")).await {
+        match Client::new(&self.api)?.send(&Call::get("/meta")).await {
             Err(error) if !error.is::<Refusal>() => Err(error),
             _ => Ok(()),
         }
@@ -98,7 +91,7 @@ impl Registration {
     pub async fn complete(&self, code: &str) -> Result<Registered> {
         let path = format!("/app-manifests/{}/conversions", escape(code));
         let call = Call { method: Method::POST, ..Call::get(&path) };
-        let reply = self.client()?.send(&call).await;
+        let reply = Client::new(&self.api)?.send(&call).await;
         ensure!(
             Refusal::of(&reply, &[404]).is_none(),
             Trouble::lasting("GitHub no longer knows this registration; create the App again")

@@ -6,6 +6,7 @@ mod api;
 mod app;
 mod attachments;
 mod checks;
+mod client;
 mod commits;
 mod deliveries;
 pub mod diagnosis;
@@ -13,6 +14,7 @@ mod installations;
 mod issues;
 mod manifest;
 mod pace;
+mod pages;
 mod people;
 mod pulls;
 mod repository;
@@ -76,8 +78,25 @@ impl Issue {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Typed")]
 pub struct User {
+    /// A bot's ends in `[bot]`, so it cannot pass for a person's.
     pub login: String,
+}
+
+#[derive(Deserialize)]
+struct Typed {
+    login: String,
+    #[serde(default, rename = "type")]
+    kind: String,
+}
+
+impl From<Typed> for User {
+    /// GraphQL leaves the suffix off every bot's name, and REST off some, such as Copilot's.
+    fn from(Typed { login, kind }: Typed) -> Self {
+        let user = Self { login };
+        if kind == "Bot" && !user.is_bot() { Self { login: user.login + "[bot]" } } else { user }
+    }
 }
 
 impl User {

@@ -1,30 +1,26 @@
 //! GitHub as a person meets it in a browser: signing in, and what they may see.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
-use axum::http::header::ACCEPT;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use octocrab::Octocrab;
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::{
     App, User,
-    api::{Call, Client, Refusal},
-    repository::MAX_PAGES,
+    api::{Call, Refusal},
+    client::Client,
+    pages::every_page,
 };
 use crate::{
     base::{Trouble, text},
     config::Settings,
 };
-
-const PAGE_SIZE: usize = 100;
-const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The root of GitHub's pages, from that of its REST API. It does not end in a slash.
 pub fn web_root(api: &Url) -> String {
@@ -39,8 +35,7 @@ pub struct SignIn {
     client_id: String,
     client_secret: SecretString,
     web_root: String,
-    web: Octocrab,
-    api: Octocrab,
+    api: Client,
 }
 
 /// A person's rights on a repository that they can read, and that the App is installed on.
@@ -59,10 +54,8 @@ impl SignIn {
         let Some((client_id, client_secret)) = settings.client_id.clone().zip(settings.client_secret.clone()) else {
             return Ok(None);
         };
-        let web_root = web_root(&settings.github_url);
-        let web = Octocrab::builder().base_uri(&web_root)?.add_header(ACCEPT, "application/json".into()).build()?;
-        let api = Octocrab::builder().base_uri(settings.github_url.as_str().trim_end_matches('/'))?.build()?;
-        Ok(Some(Self { client_id, client_secret, web_root, web, api }))
+        let (web_root, api) = (web_root(&settings.github_url), Client::new(&settings.github_url)?);
+        Ok(Some(Self { client_id, client_secret, web_root, api }))
     }
 
     /// Where to send a browser. Only whoever knows `verifier` can redeem the code that it comes back with.
@@ -82,15 +75,16 @@ impl SignIn {
     pub async fn redeem(&self, code: &str, verifier: &str) -> Result<(String, SecretString)> {
         let (id, secret) = (&self.client_id, self.client_secret.expose_secret());
         let request = json!({ "client_id": id, "client_secret": secret, "code": code, "code_verifier": verifier });
-        let answer = tokio::time::timeout(TIMEOUT, self.web.post("/login/oauth/access_token", Some(&request))).await;
-        let answer: Value =
-            answer.ok().and_then(Result::ok).context(Trouble::passing("GitHub did not answer the sign-in"))?;
+        let url = format!("{}/login/oauth/access_token", self.web_root);
+        let request = self.api.http.post(url).header("accept", "application/json").json(&request);
+        let answer = async { request.send().await?.error_for_status()?.json().await };
+        let answer: Value = answer.await.context(Trouble::passing("GitHub did not answer the sign-in"))?;
         // A refusal comes with status 200.
         let Some(token) = answer["access_token"].as_str().map(SecretString::from) else {
             let reason = text::headline(answer["error"].as_str().unwrap_or("no reason given"), 100);
             bail!(Trouble::lasting(format!("GitHub refused the sign-in: {reason}")));
         };
-        let User { login } = self.client(&token).send(&Call::get("/user")).await?.json()?;
+        let User { login } = self.api.with_token(&token).send(&Call::get("/user")).await?.json()?;
         Ok((login, token))
     }
 
@@ -107,8 +101,9 @@ impl SignIn {
             #[serde(default)]
             permissions: BTreeMap<String, bool>,
         }
-        let (client, mut rights) = (self.client(token), Rights::new());
-        let installations = list(&client, "/user/installations", "installations").await;
+        let (client, mut rights) = (&self.api.with_token(token), Rights::new());
+        let ask = |path: String| async move { client.send(&Call::get(&path)).await };
+        let installations = every_page("/user/installations", Some("installations"), ask).await;
         if Refusal::of(&installations, &[401]).is_some() {
             return Ok(None);
         }
@@ -116,29 +111,12 @@ impl SignIn {
             app.installations().await?.into_iter().filter(|one| one.is_served).map(|one| one.id).collect();
         for Installation { id } in installations?.into_iter().filter(|own: &Installation| served.contains(&own.id)) {
             let path = format!("/user/installations/{id}/repositories");
-            for Repository { id, full_name: name, permissions } in list(&client, &path, "repositories").await? {
+            for Repository { id, full_name: name, permissions } in every_page(&path, Some("repositories"), ask).await? {
                 rights.insert(id, Right { name, can_write: permissions.get("push") == Some(&true) });
             }
         }
         Ok(Some(rights))
     }
-
-    fn client(&self, token: &SecretString) -> Client {
-        Client { octocrab: self.api.clone(), token: Some(token.clone()), pace: Arc::default() }
-    }
-}
-
-async fn list<T: DeserializeOwned>(client: &Client, path: &str, field: &str) -> Result<Vec<T>> {
-    let mut items = vec![];
-    for page in 1..=MAX_PAGES {
-        let mut answer: Value =
-            client.send(&Call::get(&format!("{path}?per_page={PAGE_SIZE}&page={page}"))).await?.json()?;
-        items.extend(serde_json::from_value::<Vec<T>>(answer[field].take())?);
-        if items.len() < page * PAGE_SIZE {
-            break;
-        }
-    }
-    Ok(items)
 }
 
 #[cfg(test)]

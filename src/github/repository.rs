@@ -1,7 +1,7 @@
 //! Reaching one repository. The files beside this one say what is done there, and each of their writes first looks
 //! whether it has already happened.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use axum::http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -10,15 +10,16 @@ use serde_json::{Value, json};
 use super::{
     App, RepositoryId,
     api::{self, Call, Refusal, Reply},
+    pages::every_page,
 };
 use crate::{
-    base::{Trouble, text},
+    base::Trouble,
     config::Settings,
     git::{Remote, Repo},
 };
 
-const PAGE_SIZE: usize = 100;
-pub(super) const MAX_PAGES: usize = 100;
+/// GraphQL's fields that can lead to another repository or to a project, which a token for this one may not see.
+const LEADING_OUT: [&str; 3] = ["closedByPullRequestsReferences", "closingIssuesReferences", "closer"];
 
 pub struct Repository<'a> {
     pub(super) app: &'a App,
@@ -55,13 +56,13 @@ impl Repository<'_> {
         self.send(Call::write(method, path, body)).await?.json()
     }
 
-    /// Every item of a list, which lies under `field` in an answer that is not itself one.
     pub(super) async fn list<T: DeserializeOwned>(&self, call: Call<'_>, field: Option<&str>) -> Result<Vec<T>> {
         let ask = |path: String| async move { self.send(Call { rendered: call.rendered, ..Call::get(&path) }).await };
         every_page(call.path, field, ask).await
     }
 
-    /// A query is given `$owner` and `$name`. Whatever it does not find, short of the repository, is null.
+    /// A query is given `$owner` and `$name`. Whatever it does not find, short of the repository, is null, and so is
+    /// what it may not see elsewhere.
     pub(super) async fn graphql(&self, document: &str, mut variables: Value) -> Result<Value> {
         let (token, creates) = (self.app.token(self.id).await?, document.starts_with("mutation"));
         if !creates {
@@ -73,16 +74,16 @@ impl Repository<'_> {
         let mut answer: Value = answer.inspect_err(|_| self.app.doubt(&token))?.json()?;
         let found = answer["data"]["repository"].take();
         let mut errors = answer["errors"].as_array().into_iter().flatten();
-        let Some(error) = errors.find(|error| error["type"] != "NOT_FOUND" || found.is_null()) else {
-            return Ok(found);
-        };
+        let Some(error) = errors.find(|error| found.is_null() || !is_absence(error)) else { return Ok(found) };
+        let message = error["message"].as_str().unwrap_or("?");
+        // Limits come under several types, and under none.
+        if api::speaks_of_a_limit(message) {
+            return Err(token.graphql.rate_limited().into());
+        }
         self.app.doubt(&token);
-        let said =
-            format!("GitHub refused a request: {}", text::headline(error["message"].as_str().unwrap_or("?"), 200));
         Err(anyhow!(match error["type"].as_str() {
-            Some("RATE_LIMITED") => token.graphql.rate_limited(),
-            Some("FORBIDDEN" | "UNPROCESSABLE") => Trouble::lasting(said),
-            _ => Trouble::passing(said),
+            Some("FORBIDDEN" | "UNPROCESSABLE") => Trouble::lasting(api::refused(message)),
+            _ => Trouble::passing(api::refused(message)),
         }))
     }
 
@@ -107,22 +108,9 @@ impl Repository<'_> {
     }
 }
 
-pub(super) async fn every_page<T: DeserializeOwned, Asked: Future<Output = Result<Reply>>>(
-    path: &str,
-    field: Option<&str>,
-    ask: impl Fn(String) -> Asked,
-) -> Result<Vec<T>> {
-    let (mut items, joint) = (vec![], if path.contains('?') { '&' } else { '?' });
-    for page in 1..=MAX_PAGES {
-        let mut answer: Value = ask(format!("{path}{joint}per_page={PAGE_SIZE}&page={page}")).await?.json()?;
-        let more: Vec<T> = serde_json::from_value(if let Some(field) = field { answer[field].take() } else { answer })?;
-        let is_last = more.len() < PAGE_SIZE;
-        items.extend(more);
-        if is_last {
-            return Ok(items);
-        }
-    }
-    bail!(Trouble::lasting(format!("GitHub lists more than {} items in {path}", PAGE_SIZE * MAX_PAGES)))
+fn is_absence(error: &Value) -> bool {
+    let leads_out = error["path"].as_array().into_iter().flatten().any(|step| LEADING_OUT.iter().any(|it| step == it));
+    error["type"] == "NOT_FOUND" || error["type"] == "FORBIDDEN" && leads_out
 }
 
 pub(super) fn escape(text: &str) -> String {

@@ -87,6 +87,7 @@ struct PullNode {
     is_draft: bool,
     body: String,
     head_ref_oid: String,
+    head_ref: Option<Branch>,
     base_ref_name: String,
     mergeable: String,
     is_in_merge_queue: bool,
@@ -105,6 +106,11 @@ struct Fate {
 #[derive(Deserialize)]
 struct Commit {
     oid: String,
+}
+
+#[derive(Deserialize)]
+struct Branch {
+    target: Option<Commit>,
 }
 
 #[derive(Deserialize)]
@@ -137,6 +143,25 @@ impl From<Fate> for PullState {
     }
 }
 
+impl From<PullNode> for PullStanding {
+    fn from(pull: PullNode) -> Self {
+        // A pull request can go on naming its old head after a push, for seconds or for hours.
+        let tip = pull.head_ref.and_then(|branch| branch.target).filter(|_| pull.fate.state == "OPEN");
+        let newer = tip.map(|tip| tip.oid).filter(|tip| *tip != pull.head_ref_oid);
+        Self {
+            node: pull.id,
+            state: pull.fate.into(),
+            is_draft: pull.is_draft,
+            body: pull.body,
+            conflicts: (pull.mergeable != "UNKNOWN" && newer.is_none()).then(|| pull.mergeable == "CONFLICTING"),
+            head: newer.unwrap_or(pull.head_ref_oid),
+            base_branch: pull.base_ref_name,
+            is_approved: each(pull.latest_opinionated_reviews).any(|review| review.state == "APPROVED"),
+            is_queued: pull.is_in_merge_queue,
+        }
+    }
+}
+
 impl Repository<'_> {
     pub async fn standing(&self, issue: i64, pull: Option<i64>, label: &str) -> Result<Standing> {
         let variables = json!({ "issue": issue, "pull": pull.unwrap_or(0), "hasPull": pull.is_some() });
@@ -156,17 +181,7 @@ impl Repository<'_> {
                 .filter(|rival| rival.state != PullState::Closed && !(rival.is_own && Some(rival.number) == pull))
                 .collect(),
         });
-        let found = answer.pull_request.map(|pull| PullStanding {
-            node: pull.id,
-            state: pull.fate.into(),
-            is_draft: pull.is_draft,
-            body: pull.body,
-            head: pull.head_ref_oid,
-            base_branch: pull.base_ref_name,
-            conflicts: (pull.mergeable != "UNKNOWN").then(|| pull.mergeable == "CONFLICTING"),
-            is_approved: each(pull.latest_opinionated_reviews).any(|review| review.state == "APPROVED"),
-            is_queued: pull.is_in_merge_queue,
-        });
+        let found = answer.pull_request.map(PullStanding::from);
         let deleted = || PullStanding { state: PullState::Closed, ..PullStanding::default() };
         Ok(Standing { issue: issue.unwrap_or_default(), pull: pull.map(|_| found.unwrap_or_else(deleted)) })
     }

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::{
     Post, Repository,
+    aftermath::nodes,
     api::{self, Call},
     issues::marked,
-    repository::MAX_PAGES,
+    pages::MAX_PAGES,
 };
 
 pub struct Thread {
@@ -33,12 +34,20 @@ struct LineComment {
     diff_hunk: String,
 }
 
+/// What only GraphQL knows, by comment.
+#[derive(Default)]
+struct Marks {
+    resolved: HashSet<i64>,
+    minimized: HashSet<i64>,
+}
+
 impl Repository<'_> {
     /// Oldest first.
     pub async fn unresolved_threads(&self, pull: i64) -> Result<Vec<Thread>> {
-        let (comments, resolved) = tokio::try_join!(self.line_comments(pull), self.resolved_threads(pull))?;
+        let (comments, Marks { resolved, minimized }) = tokio::try_join!(self.line_comments(pull), self.marks(pull))?;
         let mut threads = BTreeMap::new();
-        for LineComment { post, in_reply_to_id, path, line, diff_hunk } in comments {
+        for LineComment { mut post, in_reply_to_id, path, line, diff_hunk } in comments {
+            post.minimized = minimized.contains(&post.id).then(|| json!({}));
             let thread = threads.entry(in_reply_to_id.unwrap_or(post.id));
             thread.or_insert(Thread { path, line, diff_hunk, posts: vec![] }).posts.push(post);
         }
@@ -64,24 +73,24 @@ impl Repository<'_> {
         self.list(Call::get(&format!("/pulls/{pull}/comments")), None).await
     }
 
-    /// Only GraphQL knows which they are.
-    async fn resolved_threads(&self, pull: i64) -> Result<HashSet<i64>> {
-        let (mut resolved, mut after) = (HashSet::new(), Value::Null);
+    async fn marks(&self, pull: i64) -> Result<Marks> {
+        let (mut marks, mut after) = (Marks::default(), Value::Null);
         for _ in 0..MAX_PAGES {
             let answer =
                 self.graphql(include_str!("queries/threads.graphql"), json!({ "pull": pull, "after": after })).await?;
             let page = &answer["pullRequest"]["reviewThreads"];
-            let threads = page["nodes"].as_array().into_iter().flatten().filter(|thread| thread["isResolved"] == true);
-            resolved.extend(
-                threads.filter_map(|thread| {
-                    thread["comments"]["nodes"][0]["fullDatabaseId"].as_str()?.parse::<i64>().ok()
-                }),
-            );
+            for thread in nodes(page) {
+                for comment in nodes(&thread["comments"]) {
+                    let id = comment["fullDatabaseId"].as_str().and_then(|id| id.parse::<i64>().ok());
+                    marks.resolved.extend(id.filter(|_| thread["isResolved"] == true));
+                    marks.minimized.extend(id.filter(|_| comment["isMinimized"] == true));
+                }
+            }
             if page["pageInfo"]["hasNextPage"] != true {
                 break;
             }
             after = page["pageInfo"]["endCursor"].clone();
         }
-        Ok(resolved)
+        Ok(marks)
     }
 }

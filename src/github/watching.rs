@@ -10,12 +10,11 @@ use super::{
     Repository,
     api::{self, Call, Reply},
     commits::path_of,
-    repository::MAX_PAGES,
+    pages::MAX_PAGES,
 };
 
-const TOPICS_A_PAGE: usize = 50;
 /// With no `since`, because an address that changes cannot be asked for conditionally.
-const TOPICS: &str = "/issues?state=all&sort=updated&direction=desc";
+const TOPICS: &str = "/issues?state=all&sort=updated&direction=desc&per_page=50";
 
 /// The ETag of each path's last answer. GitHub's differ by token, so about once an hour everything seems changed.
 #[derive(Default)]
@@ -31,16 +30,14 @@ pub struct Update {
 impl Repository<'_> {
     /// Newest first. Nothing when they are as they were the last time.
     pub async fn updates(&self, since: Timestamp, tags: &mut Tags) -> Result<Option<Vec<Update>>> {
-        let first = format!("{TOPICS}&per_page={TOPICS_A_PAGE}");
-        let Some(reply) = self.unless_unchanged(&first, tags).await? else { return Ok(None) };
+        let Some(mut reply) = self.unless_unchanged(TOPICS, tags).await? else { return Ok(None) };
         // If any page fails, all must be asked for again.
-        let (tag, mut updates): (_, Vec<Update>) = (tags.0.remove_entry(&first), reply.json()?);
-        for page in 2..=MAX_PAGES {
-            if updates.len() < (page - 1) * TOPICS_A_PAGE || updates.last().is_some_and(|last| last.updated_at < since)
-            {
-                break;
-            }
-            updates.extend(self.get::<Vec<Update>>(&format!("{first}&page={page}")).await?);
+        let (tag, mut updates): (_, Vec<Update>) = (tags.0.remove_entry(TOPICS), reply.json()?);
+        for _ in 1..MAX_PAGES {
+            let is_needed = updates.last().is_none_or(|last| last.updated_at >= since);
+            let Some(page) = reply.next_page(TOPICS).filter(|_| is_needed) else { break };
+            reply = self.send(Call::get(&page)).await?;
+            updates.extend(reply.json::<Vec<Update>>()?);
         }
         tags.0.extend(tag);
         updates.retain(|update| update.updated_at >= since);

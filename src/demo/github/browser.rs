@@ -187,22 +187,17 @@ async fn redeem(State(hub): Shared, headers: HeaderMap, Json(request): Json<Fiel
     }
 }
 
-async fn installations(State(hub): Shared, headers: HeaderMap, Query(query): Query<Fields>) -> Answer {
+async fn installations(State(hub): Shared, headers: HeaderMap) -> Answer {
     let ids: std::collections::BTreeSet<_> =
         hub.reachable(&hub.person(&headers)?).into_iter().map(|(id, _)| id).collect();
-    page("installations", ids.into_iter().map(|id| json!({ "id": id })).collect(), &query)
+    counted("installations", ids.into_iter().map(|id| json!({ "id": id })).collect())
 }
 
-async fn repositories(
-    State(hub): Shared,
-    Path(id): Path<i64>,
-    headers: HeaderMap,
-    Query(query): Query<Fields>,
-) -> Answer {
+async fn repositories(State(hub): Shared, Path(id): Path<i64>, headers: HeaderMap) -> Answer {
     let held = hub.reachable(&hub.person(&headers)?).into_iter().filter(|(installation, _)| *installation == id);
-    page("repositories", held.map(|(_, repository)| repository).collect(), &query)
+    counted("repositories", held.map(|(_, repository)| repository).collect())
 }
 
-fn page(field: &str, items: Vec<Value>, query: &Fields) -> Answer {
-    ok(json!({ "total_count": items.len(), field: super::rest::page(query, items) }))
+fn counted(field: &str, items: Vec<Value>) -> Answer {
+    ok(json!({ "total_count": items.len(), field: items }))
 }

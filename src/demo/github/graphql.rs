@@ -6,12 +6,13 @@ use axum::{Json, extract::State, http::HeaderMap};
 use serde_json::{Value, json};
 
 use super::{
-    APP_LOGIN, Hub, Project, PullRequest, activity, ci, past,
+    APP_LOGIN, Elsewhere, Hub, Project, PullRequest, activity, ci, past,
     rest::{Answer, ok},
     world::access,
 };
 
 const THREADS_A_PAGE: usize = 50;
+const LINKS: &str = "closedByPullRequestsReferences";
 
 fn error(kind: &str, message: &str) -> Answer {
     ok(json!({ "errors": [{ "type": kind, "message": message }] }))
@@ -34,6 +35,9 @@ pub async fn answer(State(hub): State<Arc<Hub>>, headers: HeaderMap, Json(reques
         Err(refusal) if refusal.0 == 401 => return Err(refusal),
         Err(_) => return error("NOT_FOUND", "Could not resolve to a Repository"),
         Ok(()) => {}
+    }
+    if let Some(error) = hub.world().graphql_errors.pop_front() {
+        return ok(json!({ "errors": [error] }));
     }
     let pull = hub.world().project(&repository).pulls.get(&number).cloned();
     let data = match (document.split([' ', '(']).nth(1), pull) {
@@ -65,7 +69,21 @@ pub async fn answer(State(hub): State<Arc<Hub>>, headers: HeaderMap, Json(reques
         }
         _ => return error("UNPROCESSABLE", "That cannot be done here"),
     };
-    ok(json!({ "data": data }))
+    let links = data["repository"]["issue"][LINKS]["nodes"].as_array().into_iter().flatten();
+    let withheld = links.enumerate().filter(|(_, link)| link.is_null()).map(|(place, _)| {
+        let path = json!(["repository", "issue", LINKS, "nodes", place]);
+        json!({ "type": "FORBIDDEN", "path": path, "message": "Resource not accessible by integration" })
+    });
+    match withheld.collect::<Vec<_>>() {
+        errors if errors.is_empty() => ok(json!({ "data": data })),
+        errors => ok(json!({ "data": data, "errors": errors })),
+    }
+}
+
+/// The pull requests that would close an issue, or did. One that the token may not see is null.
+pub fn links(project: &Project, issue: i64, node: impl Fn(&PullRequest) -> Value) -> Value {
+    let pulls = project.pulls.values().filter(|pull| pull.closes(issue));
+    json!({ "nodes": pulls.map(|pull| (pull.elsewhere != Some(Elsewhere::Private)).then(|| node(pull))).collect::<Value>() })
 }
 
 fn fate(pull: &PullRequest) -> (&'static str, Option<Value>) {
@@ -77,14 +95,14 @@ fn fate(pull: &PullRequest) -> (&'static str, Option<Value>) {
 
 fn issue(project: &Project, number: i64, url: &str) -> Option<Value> {
     let issue = project.issues.get(&number)?;
-    let closers = project.pulls.values().filter(|pull| pull.closes(number)).map(|pull| {
+    let closers = links(project, number, |pull| {
         let ((state, commit), url) = (fate(pull), &project.pull_json(pull.number, url)["html_url"]);
         json!({ "number": pull.number, "url": url, "state": state, "viewerDidAuthor": pull.author == APP_LOGIN, "mergeCommit": commit })
     });
     Some(json!({
         "closed": issue["state"] == "closed",
         "labels": { "nodes": issue["labels"] },
-        "closedByPullRequestsReferences": { "nodes": closers.collect::<Value>() },
+        "closedByPullRequestsReferences": closers,
     }))
 }
 
@@ -108,7 +126,8 @@ async fn standing(hub: &Hub, repository: &str, pull: &PullRequest) -> Value {
         "state": state,
         "isDraft": pull.draft,
         "body": pull.body,
-        "headRefOid": pull.head,
+        "headRefOid": pull.stale_head.as_ref().unwrap_or(&pull.head),
+        "headRef": { "target": { "__typename": "Commit", "oid": pull.head } },
         "baseRefName": pull.base,
         "mergeable": mergeable,
         "isInMergeQueue": pull.is_queued,
@@ -120,7 +139,14 @@ async fn standing(hub: &Hub, repository: &str, pull: &PullRequest) -> Value {
 fn threads(pull: &PullRequest, after: usize) -> Value {
     let firsts = pull.line_comments.iter().filter(|comment| comment["in_reply_to_id"].is_null());
     let ids: Vec<_> = firsts.filter_map(|comment| comment["id"].as_i64()).skip(after).collect();
-    let thread = |id: &i64| json!({ "isResolved": pull.resolved_threads.contains(id), "comments": { "nodes": [{ "fullDatabaseId": id.to_string() }] } });
+    let thread = |id: &i64| {
+        let posts =
+            pull.line_comments.iter().filter(|comment| comment["id"] == *id || comment["in_reply_to_id"] == *id);
+        let posts = posts.filter_map(|comment| comment["id"].as_i64());
+        let posts =
+            posts.map(|id| json!({ "fullDatabaseId": id.to_string(), "isMinimized": pull.minimized.contains(&id) }));
+        json!({ "isResolved": pull.resolved_threads.contains(id), "comments": { "nodes": posts.collect::<Value>() } })
+    };
     let page = json!({ "hasNextPage": ids.len() > THREADS_A_PAGE, "endCursor": (after + THREADS_A_PAGE).to_string() });
     json!({ "reviewThreads": { "pageInfo": page, "nodes": ids.iter().take(THREADS_A_PAGE).map(thread).collect::<Value>() } })
 }

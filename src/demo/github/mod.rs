@@ -16,7 +16,7 @@ mod webhooks;
 mod world;
 
 pub use commits::MergeMethod;
-pub use world::{Exchange, Project, PullRequest, World};
+pub use world::{Elsewhere, Exchange, Project, PullRequest, World};
 
 use std::{
     path::PathBuf,
@@ -76,10 +76,12 @@ impl StandIn {
             ci_runner,
             world: Mutex::new(World { token_lifetime: SignedDuration::from_hours(1), ..World::default() }),
         });
+        let paging = middleware::from_fn_with_state(hub.clone(), rest::cut);
         let router = rest::routes()
+            .layer(paging.clone())
             .layer(middleware::from_fn_with_state(hub.clone(), rest::tag))
             .merge(git_http::routes())
-            .merge(browser::routes())
+            .merge(browser::routes().layer(paging))
             .with_state(hub.clone())
             .layer(DefaultBodyLimit::disable());
         let router =

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{APP_LOGIN, Project, PullRequest};
+use super::{APP_LOGIN, Project, PullRequest, graphql::links};
 
 const PULLS_A_PAGE: usize = 50;
 
@@ -42,19 +42,21 @@ fn landing(pull: &PullRequest) -> Value {
 }
 
 fn aftermath(project: &Project, issue: i64, pull: Option<&PullRequest>) -> Value {
+    let placed = |pull: &PullRequest, more| {
+        let id = if pull.elsewhere.is_some() { "R_elsewhere" } else { "R_here" };
+        with(with(landing(pull), json!({ "repository": { "id": id } })), more)
+    };
     let turns = project.timeline.iter().filter(|turn| turn.issue == issue).map(|turn| {
-        let closer =
-            turn.by_pull.map(|number| with(landing(&project.pulls[&number]), json!({ "__typename": "PullRequest" })));
+        let closer = turn.by_pull.map(|number| placed(&project.pulls[&number], json!({ "__typename": "PullRequest" })));
         match turn.is_closed {
             true => json!({ "__typename": "ClosedEvent", "createdAt": turn.at, "closer": closer }),
             false => json!({ "__typename": "ReopenedEvent", "createdAt": turn.at }),
         }
     });
-    let linked: Value = project.pulls.values().filter(|pull| pull.closes(issue)).map(landing).collect();
-    let mut found = json!({ "issue": {
-    "timelineItems": { "nodes": turns.collect::<Value>() },
-    "closedByPullRequestsReferences": { "nodes": linked },
-} });
+    let linked = links(project, issue, |pull| placed(pull, json!({ "baseRefName": pull.base })));
+    let issue =
+        json!({ "timelineItems": { "nodes": turns.collect::<Value>() }, "closedByPullRequestsReferences": linked });
+    let mut found = json!({ "id": "R_here", "defaultBranchRef": { "name": project.default_branch }, "issue": issue });
     if let Some(pull) = pull {
         let reaction = |(by, content): &(&str, &str)| json!({ "content": content, "createdAt": pull.ended_at, "user": { "login": by } });
         found["pullRequest"] = with(

@@ -1,6 +1,6 @@
 //! What people do on the stand-in. Each action sends the webhooks that GitHub would.
 //!
-//! `by` is `maintainer`, `triager`, `ghost`, a name that ends in `[bot]`, or anyone else for a stranger.
+//! `by` is `maintainer`, `triager`, `ghost`, a bot (`Copilot`, or a name that ends in `[bot]`), or any stranger.
 
 use serde_json::{Value, json};
 

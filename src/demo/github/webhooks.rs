@@ -102,8 +102,8 @@ pub async fn list(
     let (world, number) = (hub.world(), |name: &str| query.get(name)?.trim_start_matches("v1_").parse::<usize>().ok());
     let end = number("cursor").unwrap_or(usize::MAX).min(world.webhooks.len());
     let start = end.saturating_sub(number("per_page").unwrap_or(30).min(100));
-    let next =
-        (start > 0).then(|| [("link", format!("<{}/app/hook/deliveries?cursor=v1_{start}>; rel=\"next\"", hub.url()))]);
+    let link = format!("<{}/app/hook/deliveries?per_page={}&cursor=v1_{start}>; rel=\"next\"", hub.url(), end - start);
+    let next = (start > 0).then_some([("link", link)]);
     Ok((next, Json((start..end).rev().map(|id| world.webhooks[id].json(id)).collect::<Value>())))
 }
 

@@ -18,10 +18,14 @@ pub struct World {
     pub token_lifetime: SignedDuration,
     /// Whether the API lies under `/api`, as on Enterprise Server.
     pub is_enterprise: bool,
+    /// A size below 100 to which pages are cut, whatever is asked for.
+    pub largest_page: Option<usize>,
     /// Served at `/user-attachments/NAME`.
     pub attachments: HashMap<String, Vec<u8>>,
     /// Each is the answer to one call about a repository.
     pub refusals: VecDeque<Denial>,
+    /// Each is the error of one GraphQL call.
+    pub graphql_errors: VecDeque<Value>,
     /// When present, webhooks are lost, late and doubled, and calls fail after they took effect.
     pub mischief: Option<fastrand::Rng>,
     /// How many of the hour's 5,000 calls every answer says are left, and until when.
@@ -111,9 +115,25 @@ pub struct PullRequest {
     pub line_comments: Vec<Value>,
     #[serde(skip)]
     pub resolved_threads: Vec<i64>,
+    /// The line comments that a moderator has folded away, which REST does not tell.
+    #[serde(skip)]
+    pub minimized: Vec<i64>,
+    /// The head that it still names, since it has not caught up with its branch.
+    #[serde(skip)]
+    pub stale_head: Option<String>,
+    /// Present when it belongs to another repository, and only names an issue of this one.
+    #[serde(skip)]
+    pub elsewhere: Option<Elsewhere>,
     /// The head and base of the last trial merge. GitHub makes one only once it has been asked.
     #[serde(skip)]
     pub(super) tried: (String, String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Elsewhere {
+    Public,
+    /// No token for this repository may see it.
+    Private,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -259,7 +279,7 @@ pub(super) fn account(login: &str) -> Value {
 
 /// `ghost` is an account that has been deleted.
 pub(super) fn user(login: &str) -> Value {
-    let kind = if login.ends_with("[bot]") { "Bot" } else { "User" };
+    let kind = if login.ends_with("[bot]") || login == "Copilot" { "Bot" } else { "User" };
     if login == "ghost" { Value::Null } else { json!({ "login": login, "type": kind }) }
 }
 

@@ -24,18 +24,18 @@ pub fn routes() -> Router<Arc<Hub>> {
         .route("/rules/branches/{target}", get(rules))
 }
 
-fn on_commit(call: &Call, field: &str, runs: &[Value], commit: Option<&String>) -> Answer {
+fn on_commit(field: &str, runs: &[Value], commit: Option<&String>) -> Answer {
     let runs: Vec<_> =
         runs.iter().filter(|run| commit.is_none_or(|commit| run["head_sha"] == *commit)).cloned().collect();
-    ok(json!({ "total_count": runs.len(), field: call.page(runs) }))
+    ok(json!({ "total_count": runs.len(), field: runs }))
 }
 
 async fn list_check_runs(call: Call) -> Answer {
-    call.with(|project| on_commit(&call, "check_runs", &project.check_runs, Some(&call.target)))
+    call.with(|project| on_commit("check_runs", &project.check_runs, Some(&call.target)))
 }
 
 async fn list_workflow_runs(call: Call) -> Answer {
-    call.with(|project| on_commit(&call, "workflow_runs", &project.workflow_runs, call.query.get("head_sha")))
+    call.with(|project| on_commit("workflow_runs", &project.workflow_runs, call.query.get("head_sha")))
 }
 
 async fn combined_status(call: Call) -> Answer {
@@ -48,7 +48,7 @@ async fn combined_status(call: Call) -> Answer {
         () if statuses.is_empty() || any("pending") => "pending",
         () => "success",
     };
-    ok(json!({ "state": state, "total_count": statuses.len(), "statuses": call.page(statuses) }))
+    ok(json!({ "state": state, "total_count": statuses.len(), "statuses": statuses }))
 }
 
 async fn create_check_run(call: Call) -> Answer {
@@ -83,5 +83,5 @@ async fn branch(call: Call) -> Answer {
 async fn rules(call: Call) -> Answer {
     let [_, names] = call.with(|project| project.required_checks.clone());
     let rule = |name| json!({ "type": "required_status_checks", "parameters": { "required_status_checks": [{ "context": name }] } });
-    ok(call.page(names.iter().map(rule)))
+    ok(names.iter().map(rule).collect())
 }

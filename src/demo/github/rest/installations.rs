@@ -2,21 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use axum::{
-    Router,
-    extract::{Query, State},
-    http::HeaderMap,
-    routing::get,
-};
+use axum::{Router, extract::State, http::HeaderMap, routing::get};
 use serde_json::json;
 
-use super::{Answer, Hub, Parameters, ok, page};
+use super::{Answer, Hub, ok};
 
 pub fn routes() -> Router<Arc<Hub>> {
     Router::new().route("/app/installations", get(list)).route("/installation/repositories", get(repositories))
 }
 
-async fn list(State(hub): State<Arc<Hub>>, Query(query): Query<Parameters>, headers: HeaderMap) -> Answer {
+async fn list(State(hub): State<Arc<Hub>>, headers: HeaderMap) -> Answer {
     hub.check_jwt(&headers)?;
     let world = hub.world();
     let firsts: BTreeMap<_, _> =
@@ -25,10 +20,10 @@ async fn list(State(hub): State<Arc<Hub>>, Query(query): Query<Parameters>, head
         let (account, permissions) = (project.owner(), &world.registration.granted);
         json!({ "id": id, "account": account, "permissions": permissions, "created_at": project.installed_at, "suspended_at": world.registration.suspended_at })
     });
-    ok(page(&query, installations))
+    ok(installations.collect())
 }
 
-async fn repositories(State(hub): State<Arc<Hub>>, Query(query): Query<Parameters>, headers: HeaderMap) -> Answer {
+async fn repositories(State(hub): State<Arc<Hub>>, headers: HeaderMap) -> Answer {
     let names: Vec<_> = hub.world().projects.keys().cloned().collect();
     let mut held = vec![];
     for name in names {
@@ -38,5 +33,5 @@ async fn repositories(State(hub): State<Arc<Hub>>, Query(query): Query<Parameter
             Err(_) => {}
         }
     }
-    ok(json!({ "total_count": held.len(), "repositories": page(&query, held) }))
+    ok(json!({ "total_count": held.len(), "repositories": held }))
 }

@@ -51,7 +51,7 @@ async fn list(call: Call) -> Answer {
     call.with(|project| {
         let mut updates: Vec<_> = project.updated.iter().map(|(number, at)| (*at, *number)).collect();
         updates.sort();
-        ok(call.page(updates.iter().rev().map(|(at, number)| json!({ "number": number, "updated_at": at }))))
+        ok(updates.iter().rev().map(|(at, number)| json!({ "number": number, "updated_at": at })).collect())
     })
 }
 
@@ -62,7 +62,7 @@ async fn issue(call: Call) -> Answer {
 async fn list_comments(call: Call) -> Answer {
     call.with(|project| {
         let comments = project.comments.iter().filter(|(issue, _)| *issue == call.number());
-        ok(call.page(comments.map(|(_, comment)| rendered(&call, comment.clone()))))
+        ok(comments.map(|(_, comment)| rendered(&call, comment.clone())).collect())
     })
 }
 

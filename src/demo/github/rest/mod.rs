@@ -6,6 +6,7 @@ pub mod diagnosis;
 mod git_data;
 mod installations;
 mod issues;
+mod pages;
 mod pulls;
 
 use std::{collections::HashMap, sync::Arc};
@@ -19,7 +20,7 @@ use axum::{
 };
 use serde_json::{Value, json};
 
-pub use self::conditions::tag;
+pub use self::{conditions::tag, pages::cut};
 use super::{Hub, Project, auth, graphql, webhooks, world};
 use crate::git::{ask, git};
 
@@ -143,19 +144,9 @@ impl Call {
         self.body[name].as_str().ok_or_else(|| invalid(&format!("\"{name}\" wasn't supplied.")))
     }
 
-    fn page(&self, items: impl IntoIterator<Item = Value>) -> Value {
-        page(&self.query, items)
-    }
-
     async fn git(&self, arguments: &[&str]) -> Option<String> {
         ask(git(self.hub.git_dir(&self.repository)).args(arguments), b"").await.ok()
     }
-}
-
-pub fn page(query: &Parameters, items: impl IntoIterator<Item = Value>) -> Value {
-    let number = |name: &str, usual: usize| query.get(name).and_then(|text| text.parse().ok()).unwrap_or(usual);
-    let size = number("per_page", 30).min(100);
-    items.into_iter().skip(number("page", 1).saturating_sub(1) * size).take(size).collect()
 }
 
 async fn permission(call: Call) -> Answer {

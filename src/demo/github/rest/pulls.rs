@@ -13,8 +13,8 @@ pub fn routes() -> Router<Arc<Hub>> {
     Router::new()
         .route("/pulls", get(list).post(create))
         .route("/pulls/{target}", patch(edit))
-        .route("/pulls/{target}/reviews", get(async |call: Call| ok(call.page(pull(&call)?.reviews))).post(review))
-        .route("/pulls/{target}/comments", get(async |call: Call| ok(call.page(pull(&call)?.line_comments))))
+        .route("/pulls/{target}/reviews", get(async |call: Call| ok(pull(&call)?.reviews.into())).post(review))
+        .route("/pulls/{target}/comments", get(async |call: Call| ok(pull(&call)?.line_comments.into())))
         .route("/pulls/{target}/comments/{thread}/replies", post(reply))
 }
 
@@ -29,7 +29,7 @@ async fn list(call: Call) -> Answer {
     call.with(|project| {
         let pulls = project.pulls.values().rev().filter(|pull| branch.is_none_or(|branch| pull.branch == branch));
         let pulls = pulls.map(|pull| project.pull_json(pull.number, call.hub.url()));
-        ok(call.page(pulls.filter(|pull| state == "all" || pull["state"] == state)))
+        ok(pulls.filter(|pull| state == "all" || pull["state"] == state).collect())
     })
 }
 
