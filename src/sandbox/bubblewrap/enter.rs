@@ -164,7 +164,8 @@ fn bubblewrap(view: &HostView) -> Command {
     }
     for path in &view.hidden {
         match path.is_dir() {
-            true => bwrap.arg("--tmpfs").arg(path),
+            // Left writable, it would hold half the machine's memory, which nothing counts.
+            true => bwrap.arg("--tmpfs").arg(path).arg("--remount-ro").arg(path),
             false => bwrap.args(["--ro-bind", "/dev/null"]).arg(path),
         };
     }

@@ -46,7 +46,7 @@ pub struct HostView {
     pub system: Vec<PathBuf>,
     /// Paths that may lie in a private folder, each with where it appears inside.
     pub toolchains: Vec<(PathBuf, PathBuf)>,
-    /// Private paths that lie inside the above.
+    /// Private paths that lie inside the above, and none inside another.
     pub hidden: Vec<PathBuf>,
     pub env: BTreeMap<String, String>,
 }
@@ -92,7 +92,9 @@ impl HostView {
         // A global npmrc, with its registry token, lives in one of these.
         let system_settings = ["/usr/etc", "/usr/local/etc"].map(PathBuf::from);
         let private = settings.private_paths().into_iter().chain(system_settings);
-        let hidden = private.filter(|path| path.exists() && visible(path)).collect();
+        let mut hidden: Vec<_> = private.filter(|path| path.exists() && visible(path)).collect();
+        hidden.sort();
+        hidden.dedup_by(|inner, outer| inner.starts_with(outer));
 
         let mut toolchains: Vec<_> = folders.into_iter().map(|folder| (folder.clone(), folder)).collect();
         if let Some(bundle) = registries::certificate_bundle() {

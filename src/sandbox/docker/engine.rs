@@ -4,7 +4,7 @@ use std::{
     cmp::Reverse,
     collections::HashMap,
     io,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     time::Duration,
 };
 
@@ -53,6 +53,8 @@ const CANNOT_START: &str = "the engine cannot start a sandbox; check that `runti
 pub struct Engine {
     api: bollard::Docker,
     settings: Arc<SandboxSettings>,
+    /// The limits that it cannot enforce, in its own words. It creates a container without them, and only warns.
+    pub discarded: Arc<OnceLock<Vec<String>>>,
 }
 
 pub struct Found {
@@ -75,7 +77,8 @@ impl Engine {
             anyhow::Ok(api?.negotiate_version().await?)
         };
         let connected = timeout(2 * GRACE, connected).await.unwrap_or_else(|late| Err(late.into()));
-        Ok(Self { api: connected.context(Trouble::passing(UNREACHABLE))?, settings: Arc::new(settings.clone()) })
+        let api = connected.context(Trouble::passing(UNREACHABLE))?;
+        Ok(Self { api, settings: Arc::new(settings.clone()), discarded: Arc::default() })
     }
 
     pub async fn has_our_processor(&self) -> Result<bool> {
@@ -174,7 +177,12 @@ impl Engine {
 
     async fn create(&self, image: &str, command: Vec<String>) -> Result<String> {
         let options = CreateContainerOptions { name: Some(format!("agent-fix-{}", random_id())), ..Default::default() };
-        Ok(self.api.create_container(Some(options), specification(image, command, &self.settings)).await?.id)
+        let created = self.api.create_container(Some(options), specification(image, command, &self.settings)).await?;
+        self.discarded.get_or_init(|| {
+            let discarded = created.warnings.into_iter().filter(|warning| warning.contains("discarded"));
+            discarded.inspect(|warning| tracing::warn!("the engine leaves out a sandbox's limit: {warning}")).collect()
+        });
+        Ok(created.id)
     }
 
     /// Makes the image `tag`, of `image` with these archives unpacked at its root.

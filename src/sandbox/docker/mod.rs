@@ -155,7 +155,10 @@ impl Backend for Docker {
     }
 
     fn describe_limits(&self) -> Result<Vec<String>> {
-        Ok(container::describe_limits(&self.shared.settings.limits, "hard, by the engine", "the total is watched"))
+        let limits =
+            container::describe_limits(&self.shared.settings.limits, "hard, by the engine", "the total is watched");
+        let discarded = self.shared.engine.get().and_then(|engine| engine.discarded.get()).into_iter().flatten();
+        Ok(limits.into_iter().chain(discarded.map(|warning| format!("but the engine says: {warning}"))).collect())
     }
 
     async fn find_snapshot(&self, name: &str) -> Result<Option<Snapshot>> {

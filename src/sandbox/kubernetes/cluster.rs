@@ -83,11 +83,14 @@ impl Cluster {
                     Progress::Running { address, image_id } => return Ok(Started { address, image_id, own }),
                     Progress::Waiting(hindrance) => hindrance,
                 },
-                // A full quota empties as other sandboxes end.
-                Err(error) if error.root_cause().to_string().contains("exceeded quota") => {
-                    error.root_cause().to_string()
-                }
-                Err(error) => return Err(error),
+                Err(error) => match Setback::of(&error) {
+                    Some(Setback::Quota) => error.root_cause().to_string(),
+                    Some(Setback::Exists) => {
+                        is_created = true;
+                        continue;
+                    }
+                    None => return Err(error),
+                },
             };
             if began.elapsed() > self.start_time {
                 bail!(anyhow!(hindrance).context(Trouble::passing(TOO_SLOW)));
@@ -151,6 +154,24 @@ impl Started {
     }
 }
 
+/// A refusal to create a pod that is no failure.
+#[derive(Debug, PartialEq)]
+enum Setback {
+    /// It is full until other sandboxes end, has yet to be counted, or was written by another request at that moment.
+    Quota,
+    /// The client repeats a request that timed out, and the first may have gone through. Nobody else has this name.
+    Exists,
+}
+
+impl Setback {
+    fn of(error: &anyhow::Error) -> Option<Self> {
+        let said = error.root_cause().to_string();
+        let quotas = ["exceeded quota", "status unknown for quota", "cannot be fulfilled on resourcequotas"];
+        let is_quota = quotas.iter().any(|words| said.contains(words));
+        is_quota.then_some(Self::Quota).or(said.ends_with("already exists").then_some(Self::Exists))
+    }
+}
+
 /// Gives a call a deadline, and its failure a cure.
 async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     timeout(GRACE, request).await.context(Trouble::passing(UNREACHABLE))?.map_err(|error| match error {
@@ -205,5 +226,49 @@ impl Drop for Deletion {
             let alone = || tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(delete);
             std::thread::scope(|scope| scope.spawn(alone).join().ok());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use axum::{Json, Router, http::StatusCode, routing::post};
+    use serde_json::json;
+
+    use super::*;
+
+    /// Starts a pod on an API server that refuses to create it in these ways, and then shows it running.
+    async fn start_despite(refusals: Vec<(u16, &'static str)>) -> Result<Started> {
+        let refusals = Arc::new(Mutex::new(refusals.into_iter()));
+        let refuse = async move || {
+            let (code, message) = refusals.lock().unwrap().next().unwrap();
+            (
+                StatusCode::from_u16(code).unwrap(),
+                Json(json!({ "status": "Failure", "code": code, "message": message })),
+            )
+        };
+        let status = json!({ "podIP": "127.0.0.1", "containerStatuses": [{ "name": "sandbox", "imageID": "id" }] });
+        let pod = json!({ "metadata": { "name": "p" }, "status": status });
+        let shown = Json(pod.clone());
+        let api = Router::new().route("/api/v1/namespaces/default/pods", post(refuse)).fallback(async || shown);
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let config = Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+        tokio::spawn(axum::serve(listener, api).into_future());
+        let cluster = Cluster { client: config.clone().try_into().unwrap(), config, start_time: GRACE };
+        let mut started = cluster.start(&serde_json::from_value(pod).unwrap(), "").await?;
+        started.own.0.as_mut().unwrap().run().await;
+        Ok(started)
+    }
+
+    #[tokio::test]
+    async fn a_pod_starts_despite_a_contested_quota_and_a_repeated_request() {
+        let refusals = vec![
+            (403, "pods \"p\" is forbidden: status unknown for quota: sandboxes, resources: pods"),
+            (409, "Operation cannot be fulfilled on resourcequotas \"sandboxes\": the object has been modified"),
+            (403, "pods \"p\" is forbidden: exceeded quota: sandboxes, requested: pods=1"),
+            (409, "pods \"p\" already exists"),
+        ];
+        assert_eq!(start_despite(refusals).await.unwrap().image_id, "id");
     }
 }
