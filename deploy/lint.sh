@@ -76,5 +76,6 @@ lint_container
 lint_unit
 lint_chart
 lint_versions
-actionlint .github/workflows/*.yml deploy/github/*.yml docs/examples/*.yml
+# actionlint 1.7 is older than GitHub's `queue`.
+actionlint -ignore 'unexpected key "queue" for "concurrency"' .github/workflows/*.yml deploy/github/*.yml docs/examples/*.yml
 lint_alerts

@@ -34,7 +34,10 @@ jobs:
     timeout-minutes: 180
     # It holds the secrets. Limit it to the default branch, so that no pull request's CI can read them.
     environment: agent-fix
-    concurrency: agent-fix-${{ github.event.issue.number }}
+    concurrency:
+      group: agent-fix-${{ github.event.issue.number }}
+      # Otherwise anyone's comment would cancel a command that is waiting.
+      queue: max
     steps:
       - uses: OWNER/agent-fix@COMMIT
         with:
