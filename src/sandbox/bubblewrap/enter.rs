@@ -162,8 +162,8 @@ fn bubblewrap(view: &HostView) -> Command {
     for (number, (_, inside)) in view.toolchains.iter().enumerate() {
         bwrap.args(["--ro-bind", &staged(&number.to_string())]).arg(inside);
     }
-    for path in &view.hidden {
-        match path.is_dir() {
+    for (path, is_folder) in &view.hidden {
+        match *is_folder {
             // Left writable, it would hold half the machine's memory, which nothing counts.
             true => bwrap.arg("--tmpfs").arg(path).arg("--remount-ro").arg(path),
             false => bwrap.args(["--ro-bind", "/dev/null"]).arg(path),

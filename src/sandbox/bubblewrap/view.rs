@@ -46,8 +46,9 @@ pub struct HostView {
     pub system: Vec<PathBuf>,
     /// Paths that may lie in a private folder, each with where it appears inside.
     pub toolchains: Vec<(PathBuf, PathBuf)>,
-    /// Private paths that lie inside the above, and none inside another.
-    pub hidden: Vec<PathBuf>,
+    /// Private paths that lie inside the above, and none inside another. Each has whether it is a folder, which the
+    /// sandbox's user may be unable to find out.
+    pub hidden: Vec<(PathBuf, bool)>,
     pub env: BTreeMap<String, String>,
 }
 
@@ -95,6 +96,7 @@ impl HostView {
         let mut hidden: Vec<_> = private.filter(|path| path.exists() && visible(path)).collect();
         hidden.sort();
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
+        let hidden = hidden.iter().map(|path| (path.clone(), path.is_dir())).collect();
 
         let mut toolchains: Vec<_> = folders.into_iter().map(|folder| (folder.clone(), folder)).collect();
         if let Some(bundle) = registries::certificate_bundle() {
