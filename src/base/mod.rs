@@ -1,5 +1,6 @@
 //! Plain types that every layer shares.
 
+pub mod http;
 mod image;
 pub mod markdown;
 mod money;

@@ -56,11 +56,7 @@ impl Place {
 
 async fn ask_server(server: &Url, settings: &Settings, operation: &Operation) -> Result<Value> {
     let token = settings.api_token.as_ref().context("a server needs its token; set AGENT_FIX_API_TOKEN")?;
-    let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    if matches!(server.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-        client = client.no_proxy();
-    }
-    let request = client.build()?.post(format!("{}/api/operations", server.as_str().trim_end_matches('/')));
+    let request = crate::base::http::client_for(server).build()?.post(format!("{}/api/operations", server.as_str().trim_end_matches('/')));
     let sent = request.bearer_auth(token.expose_secret()).json(operation).send().await;
     let mut response = sent.with_context(|| format!("cannot reach {server}; check --server"))?;
     match response.status() {

@@ -55,18 +55,12 @@ impl Http {
             headers.insert(name, value);
         }
         // A redirect would take the key along.
-        let mut client = reqwest::Client::builder()
+        let client = crate::base::http::client_for(url)
             .default_headers(headers)
             .user_agent(concat!("agent-fix/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
+            
             .connect_timeout(Duration::from_secs(15))
             .timeout(Duration::from_secs(90));
-        if url.scheme() == "http" {
-            client = client.tls_certs_only([]);
-        }
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            client = client.no_proxy();
-        }
         let secrets = secrets.into_iter().map(|(_, value)| value).collect();
         Ok(Self { to, client: client.build()?, secrets, patience })
     }
