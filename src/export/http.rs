@@ -54,7 +54,6 @@ impl Http {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        // A redirect would take the key along.
         let client = crate::base::http::client_for(url)
             .default_headers(headers)
             .user_agent(concat!("agent-fix/", env!("CARGO_PKG_VERSION")))
