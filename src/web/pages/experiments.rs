@@ -52,26 +52,34 @@ impl Page for Experiments {
     type Query = Query;
 
     async fn load(visit: &Visit, Query { page }: Query) -> Answer<Self> {
-        let (store, mut known, mut experiments) = (&visit.site.store, HashMap::new(), vec![]);
-        for Experiment { name, dataset, agent, started_at, .. } in store.experiments().await? {
-            let sources = match known.entry(dataset.clone()) {
+        let (store, mut known, mut readable) = (&visit.site.store, HashMap::new(), vec![]);
+        for experiment in store.experiments::<Experiment>().await? {
+            let sources = match known.entry(experiment.dataset.clone()) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(unknown) => unknown.insert(Sources::of(visit, &dataset).await?),
+                Entry::Vacant(unknown) => unknown.insert(Sources::of(visit, &experiment.dataset).await?),
             };
+            if store.has_ledger_rows(&experiment.name, sources.readable().as_deref()).await? {
+                readable.push(experiment);
+            }
+        }
+        let names = readable.iter().map(|experiment| experiment.name.clone()).collect();
+
+        // Counting reads a whole ledger, so only this page's are counted.
+        let (paging, mut experiments) = (Paging::cut(&mut readable, page), vec![]);
+        for Experiment { name, dataset, agent, started_at, .. } in readable {
             let mut counts = store.ledger_counts(&name).await?;
-            counts.retain(|(repository, ..)| sources.can_read(repository));
+            counts.retain(|(repository, ..)| known[&dataset].can_read(repository));
             let resolved = counts.iter().filter(|(_, outcome, _)| *outcome == Outcome::Resolved.to_string());
-            experiments.extend((!counts.is_empty()).then(|| ListedExperiment {
+            experiments.push(ListedExperiment {
                 name,
                 agent: agent.map(|agent| agent.name),
                 dataset,
                 started_at: Moment(started_at),
                 scheduled: counts.iter().map(|(.., count)| count).sum(),
                 resolved: resolved.map(|(.., count)| count).sum(),
-            }));
+            });
         }
-        let names = experiments.iter().map(|experiment| experiment.name.clone()).collect();
-        Ok(Self { paging: Paging::cut(&mut experiments, page), experiments, names })
+        Ok(Self { paging, experiments, names })
     }
 
     fn title(&self) -> String {
