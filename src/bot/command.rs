@@ -6,9 +6,10 @@ use regex::Regex;
 use strsim::damerau_levenshtein as distance;
 
 use super::fix::Reply;
-use crate::{base::text, github::visible};
+use crate::{base::text, github::visible, lessons::Decision};
 
-const WORDS: [&str; 7] = ["retry", "revise", "stop", "approve", "status", "help", "mine"];
+const WORDS: [&str; 8] = ["retry", "revise", "stop", "approve", "status", "help", "mine", "lesson"];
+const MAX_DECISIONS: usize = 50;
 /// Words that people try for a command, and that no spelling would lead to.
 const MEANT: [(&str, &str); 7] = [
     ("cancel", "stop"),
@@ -24,6 +25,13 @@ const MEANT: [(&str, &str); 7] = [
 static ADDRESS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)^/agent[-_‐‑–—]?fix(?:[:,]?\s+|$)").expect("a valid pattern"));
 
+/// Other words need their colon, so that "accept 7 thanks" rewords nothing.
+static DECISION: LazyLock<Regex> = LazyLock::new(|| {
+    let form = r"(?ix) ^(?:lessons?:?\s+)? (?<verb>accept|refuse|reject|withdraw) \s+ (?:lesson\s+)? \#?(?<id>[0-9]{1,18})
+        \s* (?: [.!]? | [:：](?<words>.*) )$";
+    Regex::new(form).expect("a valid pattern")
+});
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     /// These three carry instructions, which may be empty.
@@ -33,6 +41,8 @@ pub enum Command {
     Stop,
     Approve(String),
     Mine,
+    /// Decisions, each with its lesson's number. With none, it asks for the list.
+    Lessons(Vec<(i64, Decision)>),
     /// It changes nothing, and is only answered.
     Reply(Reply),
 }
@@ -57,6 +67,14 @@ impl Command {
             "stop" => Self::Stop,
             "approve" => Self::Approve(bare(after.split_whitespace().next().unwrap_or_default())),
             "mine" if after.trim().is_empty() => Self::Mine,
+            "lesson" | "lessons" if matches!(&bare(after)[..], "" | "list") => Self::Lessons(vec![]),
+            word if matches!(word, "lesson" | "lessons") || decision(rest).is_some() => {
+                let commands = shown.line_starts.iter().map(|&start| &shown.text[start..]);
+                let commands = commands.filter_map(|line| Some(&line[ADDRESS.find(line)?.end()..]));
+                let decisions: Option<Vec<_>> = commands.take(MAX_DECISIONS + 1).map(decision).collect();
+                let decisions = decisions.filter(|decisions| decisions.len() <= MAX_DECISIONS);
+                decisions.map_or(Self::Reply(Reply::LessonHelp), Self::Lessons)
+            }
             "status" => Self::Reply(Reply::Status),
             "help" => Self::Reply(Reply::Help),
             word => match mistyped(word, after).filter(|_| !rest.is_empty()) {
@@ -69,6 +87,17 @@ impl Command {
     }
 }
 
+/// It takes only the first line.
+fn decision(words: &str) -> Option<(i64, Decision)> {
+    let found = DECISION.captures(words.lines().next()?.trim())?;
+    let decision = match &found["verb"].to_lowercase()[..] {
+        "accept" => Decision::Accept(found.name("words").map(|words| words.as_str().trim().into())),
+        "withdraw" => Decision::Withdraw,
+        _ => Decision::Refuse,
+    };
+    Some((found["id"].parse().ok()?, decision))
+}
+
 /// One word alone is no instruction, and must not start a paid run. Of a sentence, only a near miss is a typo.
 fn mistyped(word: &str, after: &str) -> Option<&'static str> {
     let word = &text::headline(word, 40);
@@ -79,7 +108,7 @@ fn mistyped(word: &str, after: &str) -> Option<&'static str> {
     match meant {
         Some("stop") => meant,
         _ if is_alone => meant.or(Some(nearest)),
-        _ => (is_near_miss && word != "improve").then_some(nearest),
+        _ => (is_near_miss && !["improve", "lessen"].contains(&&word[..])).then_some(nearest),
     }
 }
 
@@ -98,6 +127,26 @@ mod tests {
             ("/agent-fix step through the parser", Command::Start("step through the parser".into())),
             ("/agent-fix improve the message", Command::Start("improve the message".into())),
             ("/agent-fix 修复解析器", Command::Start("修复解析器".into())),
+        ] {
+            assert_eq!(Command::parse(comment), Some(command), "{comment}");
+        }
+    }
+
+    #[test]
+    fn each_line_decides_on_a_lesson_and_one_that_is_unclear_stops_them_all() {
+        let (accept, unclear) = (Decision::Accept(None), Command::Reply(Reply::LessonHelp));
+        let three =
+            "/agent-fix lesson accept 7: Use `a<T>`.\r\n/agent-fix Lessons REJECT #8.\n\nAnd:\n/agent-fix withdraw 9";
+        let reworded = Decision::Accept(Some("Use `a<T>`.".into()));
+        for (comment, command) in [
+            ("/agent-fix lessons", Command::Lessons(vec![])),
+            ("/agent-fix accept lesson 7\nThanks\n> /agent-fix lesson refuse 8", Command::Lessons(vec![(7, accept)])),
+            (three, Command::Lessons(vec![(7, reworded), (8, Decision::Refuse), (9, Decision::Withdraw)])),
+            ("/agent-fix lesson accept 7 thanks", unclear.clone()),
+            ("/agent-fix lesson accept 7\n/agent-fix lesson acept 8", unclear.clone()),
+            (&"/agent-fix lesson accept 7\n".repeat(MAX_DECISIONS + 1), unclear),
+            ("/agent-fix accept 0 as a duration", Command::Start("accept 0 as a duration".into())),
+            ("/agent-fix lessen the noise", Command::Start("lessen the noise".into())),
         ] {
             assert_eq!(Command::parse(comment), Some(command), "{comment}");
         }

@@ -11,6 +11,7 @@ use crate::{
         Issue, RepositoryId,
         webhook::{self, Event, Remark},
     },
+    lessons::Origin,
     store::{Delivery, NewJob, Queue},
 };
 
@@ -68,6 +69,16 @@ pub enum Job {
     },
     Follow {
         fix: i64,
+    },
+    /// Has a model propose lessons. `waits` counts the times that the day's budget has put it off.
+    Learn {
+        fix: i64,
+        repository: i64,
+        waits: u8,
+    },
+    ShowLessons {
+        fix: i64,
+        batch: String,
     },
     Score {
         fix: i64,
@@ -154,6 +165,10 @@ impl Job {
         Self::Sync { fix: id, repository: repository.clone(), issue: fix.issue.number, looks_left: 3 }
     }
 
+    pub fn show_lessons(origin: &Origin) -> Self {
+        Self::ShowLessons { fix: origin.fix, batch: origin.batch.clone() }
+    }
+
     pub fn now(&self) -> NewJob {
         self.after(Duration::ZERO)
     }
@@ -169,6 +184,9 @@ impl Job {
             Self::Step { fix, .. } => Some(format!("step {fix}")),
             Self::Report { fix, .. } => Some(format!("report {fix}")),
             Self::Follow { fix } => Some(format!("follow {fix}")),
+            // Each reading knows what the one before it proposed.
+            Self::Learn { repository, .. } => Some(format!("learn {repository}")),
+            Self::ShowLessons { fix, .. } => Some(format!("lessons {fix}")),
             Self::Score { .. } => Some("score".into()),
             Self::Export { .. } => Some("export".into()),
             Self::Validate { .. } | Self::Accept { .. } | Self::Mine { .. } => Some("dataset".into()),
@@ -190,7 +208,9 @@ impl Job {
     /// With whose turn it waits for.
     fn queue(&self) -> (Queue, Option<i64>) {
         match self {
-            Self::Step { pace: Pace::InTurn { repository }, .. } => (Queue::Slow, Some(*repository)),
+            Self::Step { pace: Pace::InTurn { repository }, .. } | Self::Learn { repository, .. } => {
+                (Queue::Slow, Some(*repository))
+            }
             Self::Step { pace: Pace::Slow, .. } => (Queue::Slow, None),
             Self::Validate { .. } | Self::Accept { .. } | Self::Mine { .. } => (Queue::Slow, Some(DATASET_TURNS)),
             _ => (Queue::Quick, None),
@@ -203,6 +223,8 @@ impl Job {
             | Self::Report { fix, .. }
             | Self::Sync { fix, .. }
             | Self::Follow { fix }
+            | Self::Learn { fix, .. }
+            | Self::ShowLessons { fix, .. }
             | Self::Score { fix }
             | Self::Export { fix } => Some(*fix),
             _ => None,

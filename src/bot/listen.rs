@@ -69,7 +69,12 @@ impl Bot {
         }
         let done = match (active, &command) {
             (_, Some(Command::Reply(reply))) => return answer(reply.clone()),
-            (_, Some(Command::Mine)) if !self.store.is_a_servers().await? => return answer(Reply::NeedsServer),
+            (_, Some(Command::Mine | Command::Lessons(_))) if !self.store.is_a_servers().await? => {
+                return answer(Reply::NeedsServer);
+            }
+            (_, Some(Command::Lessons(said))) => {
+                return answer(self.hear_of_lessons(repository.id, &wish.by, said).await?);
+            }
             (_, Some(Command::Mine)) => {
                 Done::then(Job::Mine { repository: repository.clone(), on: number, to: id, wanted: 0 }.now())
             }

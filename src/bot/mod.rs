@@ -6,6 +6,7 @@ mod command;
 mod done;
 mod fix;
 mod job;
+mod learning;
 mod listen;
 mod mining;
 mod mirrors;
@@ -127,6 +128,8 @@ impl Bot {
             Job::Reconcile => self.reconcile().await,
             Job::Scan { repository } => self.scan(&repository).await,
             Job::Follow { fix } => self.follow(fix).await,
+            Job::Learn { fix, waits, .. } => self.learn(fix, waits).await,
+            Job::ShowLessons { fix, batch } => self.show_lessons(fix, &batch).await,
             Job::Score { fix } => self.score(fix).await,
             Job::Export { fix } => self.export(fix).await,
             Job::Validate { repository, task } => self.validate(&repository, &task).await,

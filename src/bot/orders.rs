@@ -1,4 +1,4 @@
-//! What people ask for on the dashboard, which has checked who they are.
+//! What people ask for on the dashboard or the command line. The caller has checked who they are.
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -10,6 +10,7 @@ use crate::{
         RepositoryId,
         webhook::{Remark, RemarkKind},
     },
+    lessons::{self, Decision, Lesson, Objection},
     store::{
         Store,
         changes::{Signal, SignalKind},
@@ -49,6 +50,23 @@ pub async fn accept(store: &Store, dataset: &Dataset, task: &str, by: &str) -> R
         store.enqueue(Job::Accept { dataset: dataset.name.clone(), task: task.into() }.now()).await?;
     }
     Ok(is_known)
+}
+
+/// `by` can write to `repository`, and another's lesson is unknown. The comment that proposed it is brought up to date.
+pub async fn decide_lesson(
+    store: &Store,
+    repository: i64,
+    id: i64,
+    decision: &Decision,
+    by: &str,
+) -> Result<Result<Lesson, Objection>> {
+    let mut transaction = store.begin().await?;
+    let decided = lessons::decide(&transaction.lock_lessons(repository).await?, id, decision, by, Timestamp::now());
+    if let Ok(lesson) = &decided {
+        transaction.update_lesson(lesson).await?;
+        transaction.enqueue([Job::show_lessons(&lesson.origin).now()]).await?;
+    }
+    transaction.commit().await.map(|()| decided)
 }
 
 pub async fn create_label(store: &Store, repository: RepositoryId) -> Result<()> {

@@ -9,6 +9,7 @@ use super::{
     Bot, Done,
     fix::{Event, Fix, Proposal},
     job::Job,
+    learning,
 };
 use crate::{
     dataset::{self, Provenance},
@@ -95,8 +96,9 @@ impl Bot {
         if unplaced.is_none() || aftermath.merge.is_none() {
             done.jobs.extend(self.offer_task(&fix, &signals, &aftermath).await?);
         }
-        // No webhook tells of a reaction.
         let now = Timestamp::now();
+        done.jobs.extend(learning::job(id, &fix, &signals, now));
+        // No webhook tells of a reaction.
         if fix.proposal.is_some() && now.duration_since(fix.since) < WINDOW {
             let once_key = Some(format!("follow {id} after {}", now.strftime("%F")));
             done.jobs.push(NewJob { once_key, ..Job::Follow { fix: id }.after(DAY) });

@@ -7,6 +7,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Bot, fix::Fix};
+use crate::lessons;
 
 /// For each kind of record in one reconcile. A backlog is left to the next.
 const TIME_ALLOWED: Duration = Duration::from_secs(5);
@@ -16,6 +17,9 @@ const PAUSE: Duration = Duration::from_millis(10);
 impl Bot {
     /// A failure is only logged, since the rest of the reconcile matters more.
     pub(super) async fn expire_old_records(&self) {
+        if let Err(error) = self.store.lapse_lessons(Timestamp::now() - lessons::PATIENCE).await {
+            tracing::warn!("old proposals of lessons could not be set aside: {error:#}");
+        }
         let settings = self.settings();
         let kinds = [
             (Kind::Deliveries, settings.keep_deliveries_days),

@@ -79,6 +79,10 @@ impl Routes {
         Self { router: self.router.route(P::PATH, get(html)).route(&api, get(json)), ..self }
     }
 
+    pub fn redirect(self, from: &str, to: &'static str) -> Self {
+        Self { router: self.router.route(from, get(async move || Redirect::to(to))), ..self }
+    }
+
     pub fn action<A: Action>(mut self) -> Self {
         let form = async |State(site), Extension(viewer), path, body: Bytes| {
             let page = read::<A>(&path, form_fields(&body))?.perform(&Visit { site, viewer }).await;

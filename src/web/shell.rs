@@ -26,9 +26,10 @@ const ASSETS: [(&str, &str, &str); 3] = [
 /// In each asset's address, so that a browser may keep it for good.
 static EDITION: LazyLock<String> = LazyLock::new(|| digest(ASSETS.map(|(.., content)| content)));
 
-const SECTIONS: [(&str, &str); 5] = [
+const SECTIONS: [(&str, &str); 6] = [
     ("/", "Overview"),
     ("/fixes", "Fixes"),
+    ("/lessons", "Lessons"),
     ("/datasets", "Datasets"),
     ("/experiments", "Experiments"),
     ("/releases", "Releases"),
@@ -59,7 +60,7 @@ impl Shell<'_> {
     fn sections(&self) -> &'static [(&'static str, &'static str)] {
         match self.viewer.filter(|_| self.mode != Mode::SettingUp) {
             Some(viewer) if viewer.is_operator => &SECTIONS,
-            Some(_) => &SECTIONS[..4],
+            Some(_) => &SECTIONS[..5],
             None => &[],
         }
     }

@@ -13,6 +13,7 @@ use crate::{
     dataset::{Outcome, State},
     eval::Decision,
     judge::ReviewStatus,
+    lessons,
     signals::metrics::Rate,
     verify::{Demand, Grade},
 };
@@ -149,6 +150,13 @@ badges! {
         Stage::Merged => "good" "Merged",
         Stage::Closed => "plain" "Closed",
         Stage::Reverted => "bad" "Reverted",
+    }
+    lessons::State {
+        lessons::State::Proposed => "warn" "Proposed",
+        lessons::State::Accepted => "good" "Accepted",
+        lessons::State::Refused => "plain" "Refused",
+        lessons::State::Withdrawn => "plain" "Withdrawn",
+        lessons::State::Lapsed => "plain" "Lapsed",
     }
     Grade {
         Grade::Verified => "good" "Verified",

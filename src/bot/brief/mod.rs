@@ -4,12 +4,14 @@ mod discussion;
 pub mod request;
 mod voices;
 
+pub use voices::Voices;
+
 use anyhow::{Context, Result, bail};
 use askama::Template;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
-use self::{request::Request, voices::Voices};
+use self::request::Request;
 use super::{
     Bot, Fetched,
     ci::Ci,
@@ -21,6 +23,7 @@ use crate::{
     base::{Trouble, text},
     github::PullStanding,
     judge::Rubric,
+    lessons,
     store::AttemptRow,
     verify::Role,
 };
@@ -96,6 +99,7 @@ impl Bot {
         let (text, patch) = (request.render()?.trim().to_owned(), BASE64_STANDARD.encode(patch));
         briefing.revision =
             (!text.is_empty() || !earlier.is_empty()).then_some(Revision { patch, earlier, request: text });
+        briefing.lessons = lessons::in_use(&self.store, fix.repository.id).await?;
         requests.extend(request.peoples_words());
         reading.outsiders.append(&mut voices.outsiders);
         (reading.hold, reading.ci_repairs) = (config.hold_pushes, config.ci_repairs.unwrap_or(USUAL_CI_REPAIRS).into());

@@ -131,6 +131,9 @@ pub enum Reply {
         tasks: usize,
         dataset: String,
     },
+    /// With a sentence on each lesson that was decided on, or listed.
+    Lessons(Vec<String>),
+    LessonHelp,
     /// With the hash that is waiting.
     WrongHash(String),
 }

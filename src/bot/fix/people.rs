@@ -15,7 +15,7 @@ impl Fix {
             None if self.stage == Stage::Asking => self.grant(wish),
             None => None,
             Some(Command::Reply(reply)) => Some(reply),
-            Some(Command::Mine) => None,
+            Some(Command::Mine | Command::Lessons(_)) => None,
             Some(_) if !self.stage.is_active() => Some(Reply::Idle),
             Some(Command::Stop) => {
                 self.cancel(Halt::Stopped(wish.by));

@@ -5,6 +5,7 @@ mod datasets;
 mod experiments;
 mod fix;
 mod fixes;
+mod lessons;
 mod orders;
 mod overview;
 mod releases;
@@ -20,6 +21,8 @@ const ROWS_A_PAGE: usize = 50;
 
 pub fn routes() -> Routes {
     Routes::default()
+        // The link that set the server up outlives its use, in a log and in a browser's history.
+        .redirect("/setup", "/")
         .page::<overview::Overview>()
         .page::<fixes::Fixes>()
         .page::<fix::FixPage>()
@@ -27,6 +30,10 @@ pub fn routes() -> Routes {
         .action::<orders::Retry>()
         .action::<orders::Approve>()
         .action::<orders::RateFix>()
+        .page::<lessons::Lessons>()
+        .action::<lessons::AcceptLesson>()
+        .action::<lessons::RefuseLesson>()
+        .action::<lessons::WithdrawLesson>()
         .page::<datasets::Datasets>()
         .page::<datasets::DatasetPage>()
         .action::<datasets::Accept>()

@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use sqlx::Connection;
 
 use super::{Person, TOKEN, header, stage, stage_with_a_past};
-use crate::support::{Ran, honest_work, server::Stage};
+use crate::{
+    lessons::{REPOSITORY, propose},
+    support::{Ran, honest_work, server::Stage},
+};
 
 fn grant(stage: &Stage, login: &str, repository: &str, can_write: bool) {
     stage.github.browsing().collaborators.insert((login.into(), repository.into()), can_write);
@@ -23,6 +26,8 @@ fn walk() -> Vec<(&'static str, &'static str, Value, [u16; 5])> {
         ("/fixes", "", get.clone(), [200; 5]),
         ("/fixes", "?repository=1000001&q=e", get.clone(), [200; 5]),
         ("/fixes/{id}", "", get.clone(), [404, 200, 200, 200, 200]),
+        ("/lessons", "", get.clone(), [200; 5]),
+        ("/lessons", "?repository=1000001&state=proposed", get.clone(), [200; 5]),
         ("/datasets", "", get.clone(), [200; 5]),
         ("/dataset", "?name=sample", get.clone(), [404, 200, 200, 200, 200]),
         ("/experiments", "", get.clone(), [200; 5]),
@@ -34,6 +39,10 @@ fn walk() -> Vec<(&'static str, &'static str, Value, [u16; 5])> {
         ("/fixes/{id}/rate", "", json!({ "good": "true" }), [404, 403, 200, 403, 200]),
         ("/fixes/{id}/retry", "", json!({ "instructions": "x".repeat(70_000) }), [404, 403, 400, 403, 400]),
         ("/fixes/{id}/stop", "", json!({}), [404, 403, 409, 403, 409]),
+        ("/lessons/{id}/accept", "", json!({ "text": "x".repeat(201) }), [404, 403, 400, 403, 400]),
+        ("/lessons/{id}/accept", "", json!({}), [404, 403, 200, 403, 200]),
+        ("/lessons/{id}/refuse", "", json!({}), [404, 403, 409, 403, 409]),
+        ("/lessons/{id}/withdraw", "", json!({}), [404, 403, 200, 403, 200]),
         ("/dataset/accept", "", task(own), [404, 403, 409, 403, 409]),
         ("/dataset/accept", "", task(foreign), [404, 404, 404, 403, 409]),
         ("/dataset/refuse", "", task(own), [404, 403, 200, 403, 200]),
@@ -54,6 +63,8 @@ async fn on_every_route_each_person_gets_only_what_is_theirs() {
         stage.github.world().project(name).id = id;
         stage.github.world().project(name).founded_as = Some("example".into());
     }
+    propose(&stage.store().await, REPOSITORY, NAME, "Keep durations in seconds.").await;
+    propose(&stage.store().await, 1_000_001, "sample/billing", "Round once in billing.").await;
     grant(&stage, "neighbour", "example/other", true);
     for repository in [NAME, "sample/api"] {
         grant(&stage, "reader", repository, false);
@@ -107,7 +118,9 @@ async fn on_every_route_each_person_gets_only_what_is_theirs() {
     for path in ["/api", "/api/", "/api/openapi.json", "/api/anything"] {
         assert_eq!(stranger.status(Method::GET, path, "").await, 401, "{path}");
     }
-    assert_eq!(people[4].status(Method::GET, "/setup", "").await, 404);
+    assert_eq!(header(&people[4].send(Method::GET, "/setup?key=used", "").await, "location"), "/");
+    assert!(header(&stranger.send(Method::GET, "/setup?key=used", "").await, "location").starts_with("/login?"));
+    assert_eq!(people[4].status(Method::POST, "/setup/again", "").await, 404);
     let metrics = stranger.send(Method::GET, "/metrics", "").await.text().await.unwrap();
     assert!(metrics.contains("agent_fix_") && hidden[0].iter().all(|word| !metrics.contains(word)), "{metrics}");
 
