@@ -15,6 +15,7 @@ pub mod export;
 pub mod git;
 pub mod github;
 pub mod judge;
+pub mod lessons;
 pub mod model;
 pub mod sandbox;
 pub mod signals;

@@ -16,6 +16,8 @@ pub struct Briefing {
     pub issue: String,
     pub images: Vec<Image>,
     pub may_ask: bool,
+    /// Notes on this repository that its writers have accepted, each of one line.
+    pub lessons: Vec<String>,
     pub revision: Option<Revision>,
 }
 
@@ -33,6 +35,7 @@ pub struct Revision {
 #[template(path = "agent/task.md", escape = "none")]
 struct TaskPrompt<'a> {
     issue: &'a str,
+    lessons: &'a [String],
     revision: Option<&'a Revision>,
     environment: &'a Environment,
 }
@@ -44,6 +47,7 @@ impl Briefing {
 
     pub(super) fn prompt(&self, environment: &Environment) -> Result<String> {
         let issue = text::clip(self.issue.trim(), MAX_ISSUE_BYTES).replace("</issue>", "<\\/issue>");
-        Ok(TaskPrompt { issue: &issue, revision: self.revision.as_ref(), environment }.render()?)
+        Ok(TaskPrompt { issue: &issue, lessons: &self.lessons, revision: self.revision.as_ref(), environment }
+            .render()?)
     }
 }

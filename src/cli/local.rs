@@ -137,12 +137,11 @@ impl Fix {
             ),
             None => {
                 let agent = self.agent.as_deref().map_or_else(|| settings.load_agent(), AgentFile::load)?;
+                let lessons = crate::lessons::in_use_by_name(&store, &repo.full_name().await?).await?;
+                let briefing = Briefing { lessons, ..Briefing::of(issue) };
                 (
                     random_id(),
-                    AttemptRow {
-                        start: Start { base, briefing: Briefing::of(issue), version: AgentVersion::freeze(agent) },
-                        ended: None,
-                    },
+                    AttemptRow { start: Start { base, briefing, version: AgentVersion::freeze(agent) }, ended: None },
                 )
             }
         };

@@ -9,6 +9,7 @@ mod eval;
 mod export;
 mod grade;
 mod help;
+mod lessons;
 mod local;
 mod onboarding;
 mod output;
@@ -91,6 +92,8 @@ enum Command {
     },
     #[command(flatten)]
     Signals(signals::Command),
+    /// Decide on the notes that reviews and reverts suggest for the agent
+    Lessons(lessons::Lessons),
     /// Build and keep datasets of golden tasks
     #[command(subcommand)]
     Dataset(dataset::Command),
@@ -172,6 +175,7 @@ async fn dispatch(cli: Cli) -> Result<Status> {
         Command::Init { print } => onboarding::init(print).await,
         Command::Doctor(doctor) => doctor.run(settings, output).await,
         Command::Signals(command) => command.run(settings, output).await,
+        Command::Lessons(command) => command.run(settings, output).await,
         Command::Dataset(command) => command.run(settings, output).await,
         Command::Eval(command) => command.run(settings, output).await,
         Command::Gate(gate) => gate.run(settings, output).await,

@@ -21,6 +21,7 @@ use crate::{
     attempt::Pipeline,
     base::{Usd, digest, random_id},
     dataset::{Dataset, Grading, Member, Outcome, Task},
+    lessons::ForTrials,
     model::Model,
     store::{Cap, Fate, NewJob, Queue},
 };
@@ -41,6 +42,7 @@ pub struct Runner<'a> {
     pipeline: Pipeline,
     budgets: Budgets,
     is_judged: bool,
+    lessons: ForTrials,
     /// Read by every attempt that holds a reservation.
     under_way: RwLock<()>,
     queued: Semaphore,
@@ -69,6 +71,7 @@ impl<'a> Runner<'a> {
             pipeline,
             budgets: Budgets { own, experiments_day: lab.has_workers.then_some(share), day },
             is_judged,
+            lessons: ForTrials::default(),
             under_way: RwLock::default(),
             queued: Semaphore::new(MAX_QUEUED),
             faults_in_a_row: AtomicUsize::new(0),
@@ -77,17 +80,25 @@ impl<'a> Runner<'a> {
     }
 
     /// Named by content, so that an attempt is paid for once, whichever experiment asks and however often.
-    fn id(version: &AgentVersion, member: &Member, environment: &str, repeat: u32) -> String {
-        digest([&member.hash, &version.id(), environment, &repeat.to_string()])
+    fn id(version: &AgentVersion, member: &Member, environment: &str, lessons: &[String], repeat: u32) -> String {
+        let (version, repeat) = (version.id(), repeat.to_string());
+        digest([&member.hash, &version, environment, &repeat].into_iter().chain(lessons.iter().map(String::as_str)))
+    }
+
+    /// A task's environment, and the lessons that cannot give its answer away.
+    async fn setting(&self, task: &Task) -> Result<(String, Vec<String>)> {
+        let mut lessons = self.lessons.of(self.lab.store, self.dataset, task).await?;
+        lessons.retain(|lesson| !super::leakage::quotes(lesson, task));
+        Ok((trial::environment(&self.pipeline, self.dataset, task).await?, lessons))
     }
 
     pub async fn has_run(&self, version: &AgentVersion, member: &Member, repeat: u32) -> Result<bool> {
         let task = self.dataset.task(member).await?;
-        let Ok(environment) = trial::environment(&self.pipeline, self.dataset, &task).await else { return Ok(false) };
+        let Ok((environment, lessons)) = self.setting(&task).await else { return Ok(false) };
         Ok(self
             .lab
             .store
-            .trial::<serde::de::IgnoredAny>(&Self::id(version, member, &environment, repeat))
+            .trial::<serde::de::IgnoredAny>(&Self::id(version, member, &environment, &lessons, repeat))
             .await?
             .is_some())
     }
@@ -108,17 +119,18 @@ impl<'a> Runner<'a> {
     pub async fn row(&self, version: &AgentVersion, member: &Member, repeat: u32) -> Result<LedgerRow> {
         let task = self.dataset.task(member).await?;
         let mut row = LedgerRow::scheduled(member, &task, repeat);
-        let environment = match trial::environment(&self.pipeline, self.dataset, &task).await {
-            Ok(environment) => environment,
+        let (environment, lessons) = match self.setting(&task).await {
+            Ok(setting) => setting,
             Err(error) => return Ok(LedgerRow { grading: Grading::fault(&error), ..row }),
         };
         let trial = Trial {
-            id: Self::id(version, member, &environment, repeat),
+            id: Self::id(version, member, &environment, &lessons, repeat),
             dataset: self.dataset.name.clone(),
             member: member.clone(),
             repeat,
             version: version.clone(),
             environment,
+            lessons,
             is_judged: self.is_judged,
             budgets: self.budgets.clone(),
             reservation: None,

@@ -30,6 +30,7 @@ pub struct Trial {
     pub(super) repeat: u32,
     pub(super) version: AgentVersion,
     pub(super) environment: String,
+    pub(super) lessons: Vec<String>,
     pub(super) is_judged: bool,
     pub(super) budgets: Budgets,
     /// The attempt's whole limit, unless it has been paid for.
@@ -159,7 +160,7 @@ impl Bench<'_> {
         let (outcome, patch) = match store.attempt::<Start, Outcome>(id).await?.and_then(|attempt| attempt.ended) {
             Some(ended) => ended,
             None => {
-                let briefing = Briefing::of(task.statement.clone());
+                let briefing = Briefing { lessons: self.trial.lessons.clone(), ..Briefing::of(task.statement.clone()) };
                 let start = &Start { base: task.base.clone(), briefing, version: version.clone() };
                 pipeline
                     .attempt(store, id, attempt::Task { repo, start, config: task.config_to_run(repo).await? }, &[])

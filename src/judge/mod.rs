@@ -7,7 +7,7 @@ mod rubric;
 mod scores;
 
 pub use rubric::Rubric;
-pub use scores::{Place, Score};
+pub use scores::{Place, Score, object_with};
 
 use anyhow::Result;
 use askama::Template;

@@ -24,7 +24,7 @@ pub enum Scope {
 
 impl Scope {
     /// The `+ 0` keeps the planner on the index that holds the order which the query needs.
-    fn condition(&self) -> String {
+    pub(super) fn condition(&self) -> String {
         match self {
             Self::All => "TRUE".into(),
             Self::Only(ids) => {
@@ -199,6 +199,14 @@ impl Store {
     /// Newest first.
     pub async fn experiments<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
         select(&self.reader, "SELECT experiment FROM experiments ORDER BY recorded_at DESC, name", &[]).await
+    }
+
+    /// Of these repositories, or of any.
+    pub async fn has_ledger_rows(&self, experiment: &str, repositories: Option<&[&str]>) -> Result<bool> {
+        let sql = format!("SELECT 1 FROM ledger WHERE experiment = $1 AND {} LIMIT 1", among(repositories, 2));
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(experiment);
+        let query = repositories.unwrap_or_default().iter().fold(query, |query, name| query.bind(*name));
+        Ok(query.fetch_optional(&self.reader).await?.is_some())
     }
 
     /// How many rows of a ledger have each repository and outcome.

@@ -9,6 +9,7 @@ pub mod datasets;
 mod deliveries;
 mod fixes;
 mod jobs;
+pub mod lessons;
 pub mod listing;
 pub mod polling;
 pub mod ratings;
@@ -58,6 +59,7 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
     migration!("0007_polling"),
     migration!("0008_fleet"),
     migration!("0009_retention"),
+    migration!("0010_lessons"),
 ];
 
 /// `synchronous = FULL` is what lets an acknowledged delivery survive a power cut. The system caches the file already,

@@ -2,6 +2,7 @@ mod access;
 mod browsing;
 mod chromium;
 mod figures;
+mod lessons;
 mod setting_up;
 
 use agent_fix::{

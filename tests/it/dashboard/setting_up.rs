@@ -73,7 +73,7 @@ async fn from_nothing_to_a_pull_request_with_no_public_address() {
     let owner = Person::signed_in(&stage, "maintainer").await;
     assert_eq!(
         [owner.status(Method::GET, "/setup", "").await, owner.status(Method::GET, "/releases", "").await],
-        [404, 200]
+        [303, 200]
     );
     stage.assert_traffic_is_githubs().await;
 }
