@@ -23,6 +23,8 @@ pub struct Briefing {
     pub issue: String,
     pub images: Vec<Image>,
     pub may_ask: bool,
+    /// Notes on this repository that its writers have accepted, each of one line.
+    pub lessons: Vec<String>,
     pub revision: Option<Revision>,
     /// Notes on this repository that its maintainers have accepted.
     pub lessons: Vec<String>,

@@ -15,6 +15,7 @@ mod gate;
 mod github_client;
 mod github_contract;
 mod intake;
+mod lessons;
 mod limits;
 mod mounts;
 mod operations;
