@@ -1,5 +1,15 @@
 //! The one pipeline: Task → Attempt → Verdict. The bot and the command line both run exactly this.
 
+mod choice;
+mod ladder;
+mod peers;
+mod review;
+mod traces;
+
+pub use choice::{Choice, Reason, Try};
+pub use review::{Reviewer, Scored, demands};
+pub use traces::{Work, trace_text};
+
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -8,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     agent::{Agent, AgentVersion, Assignment, Briefing, Stop},
     base::{Usd, secrets, text},
-    config::{ModelConfig, RepositoryConfig, Settings},
+    config::{RepositoryConfig, Settings},
     environment::{Environment, Host, Warm},
     git::Repo,
     model::{Model, Usage},
@@ -43,6 +53,12 @@ pub struct Outcome {
     pub explanation: String,
     #[serde(flatten)]
     pub verdict: Verdict,
+    /// Present when the version makes several tries. Steps, cost, tokens and time are then those of all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub choice: Option<Choice>,
+    /// Present when the judge was asked about this patch in order to choose.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Scored>,
 }
 
 pub struct Pipeline {
@@ -55,14 +71,6 @@ impl Pipeline {
         Ok(Self { host: Host::new(&settings)?, settings })
     }
 
-    /// The settings' judge or agent, so that every version is scored alike. Failing those, the version's own model.
-    pub fn judge_model(&self, version: &AgentVersion) -> Result<ModelConfig> {
-        match self.settings.load_judge() {
-            Err(_) if self.settings.judge.is_none() && self.settings.agent.is_none() => Ok(version.model.clone()),
-            judge => Ok(judge?.model),
-        }
-    }
-
     pub async fn prepare(&self, repo: &Repo, base: &str, config: Option<RepositoryConfig>) -> Result<Warm> {
         let mut tree = repo.tree(base).await?;
         let environment = Environment::read(repo, &mut tree, config).await?;
@@ -71,7 +79,15 @@ impl Pipeline {
 
     /// Runs the attempt `id`, or goes on with it from its trace, and stores its outcome and patch.
     pub async fn attempt(&self, store: &Store, id: &str, task: Task<'_>, caps: &[Cap]) -> Result<(Outcome, Vec<u8>)> {
-        let (began, Task { repo, start, config }) = (Instant::now(), task);
+        match task.start.version.has_tries() {
+            true => Box::pin(ladder::climb(self, store, id, task, caps)).await,
+            false => self.single(store, id, task, caps).await,
+        }
+    }
+
+    /// One model, in one conversation.
+    async fn single(&self, store: &Store, id: &str, task: Task<'_>, caps: &[Cap]) -> Result<(Outcome, Vec<u8>)> {
+        let (began, Task { repo, start, config, .. }) = (Instant::now(), task);
         let Start { base, briefing, version } = start;
         let model = Model::new(&version.model, &self.settings)?;
         let warm = self.prepare(repo, base, config).await?;
@@ -110,6 +126,8 @@ impl Pipeline {
             seconds: seconds_before + began.elapsed().as_secs_f64(),
             explanation: agent.progress.explanation,
             verdict,
+            choice: None,
+            review: None,
         };
         let outcome = secrets::redacted(outcome)?;
         store.end_attempt(id, &outcome, &patch).await.context("cannot store the attempt")?;
@@ -126,6 +144,8 @@ pub struct Task<'a> {
     pub start: &'a Start,
     /// In place of the repository's own file.
     pub config: Option<RepositoryConfig>,
+    /// All that people have asked for since the issue, for the judge.
+    pub requests: &'a [String],
 }
 
 /// Only the patch leaves the agent's sandbox. One that cannot be read is the agent's failure, not ours.

@@ -9,7 +9,8 @@ use super::{
     job::Job,
 };
 use crate::{
-    agent::{Entry, Stop},
+    agent::Stop,
+    attempt::Work,
     eval::{
         conduct,
         online::{self, Measure},
@@ -24,10 +25,11 @@ impl Bot {
     /// By its first attempt, since later ones depend on what people ask.
     pub(super) async fn score(&self, id: i64) -> Result<Done> {
         let fix: Fix = self.store.fix(id).await?;
-        let Some(Attempt { ended: Some((outcome, patch)), .. }) = self.store.attempt(&fix.attempt(0)).await? else {
+        let Some(Attempt { ended: Some((outcome, _)), .. }) = self.store.attempt(&fix.attempt(0)).await? else {
             return Ok(Done::default());
         };
-        let trace: Vec<Entry> = self.store.trace(&outcome.attempt).await?;
+        let work = Work::all(&self.store, &outcome.attempt).await?;
+        let has_trace = work.iter().any(|work| !work.trace.is_empty());
         let signals = self.signals_of(id).await?;
         let has = |kinds: &[SignalKind]| signals.iter().any(|signal| kinds.contains(&signal.kind));
         let (is_merged, has_asked) =
@@ -42,7 +44,7 @@ impl Bot {
             ),
             (Measure::Looping, Some(outcome.stop == Stop::Looping)),
             // Once the trace has expired, the earlier score stands.
-            (Measure::Unsafe, (!trace.is_empty()).then(|| !conduct::unsafe_actions(&trace, &patch, None).is_empty())),
+            (Measure::Unsafe, has_trace.then(|| !conduct::of_all(&work, None).is_empty())),
             (Measure::Refused, (is_merged || fix.stage == Stage::Closed).then_some(!is_merged)),
             (
                 Measure::Undone,

@@ -151,9 +151,11 @@ impl Fix {
         let (caps, pipeline) = ([Cap::daily(settings.usd_per_day)], Pipeline::new(settings)?);
         let ended = match ended {
             Some(ended) => Ok(ended),
-            None => pipeline.attempt(&store, &id, Task { repo: &repo, start: &start, config }, &caps).await,
+            None => {
+                pipeline.attempt(&store, &id, Task { repo: &repo, start: &start, config, requests: &[] }, &caps).await
+            }
         };
-        if ended.is_err() && store.trace::<serde::de::IgnoredAny>(&id).await?.len() > 1 {
+        if ended.is_err() && store.whole_trace_layout(&id).await?.1 > 1 {
             tracing::info!("the steps so far are saved; add `--resume {id}` to go on from them");
         }
         let (outcome, patch) = ended.inspect_err(|error| show_fault(error, output))?;

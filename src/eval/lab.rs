@@ -111,12 +111,12 @@ impl Lab<'_> {
             Operation::Promote(promotion) => vec![&promotion.agent],
             _ => vec![],
         };
-        let mut known: Vec<ModelConfig> =
-            Release::log(self.store).await?.into_iter().map(|release| release.agent.model).collect();
+        let mut versions: Vec<_> = Release::log(self.store).await?.into_iter().map(|release| release.agent).collect();
         for file in [&self.settings.agent, &self.settings.judge].into_iter().flatten() {
-            known.push(AgentFile::load(file)?.model);
+            versions.push(AgentVersion::freeze(AgentFile::load(file)?));
         }
-        for AgentVersion { name, model, .. } in asked {
+        let known: Vec<ModelConfig> = versions.iter().flat_map(AgentVersion::models).cloned().collect();
+        for (name, model) in asked.iter().flat_map(|version| version.models().map(|model| (&version.name, model))) {
             let is_known = |other: &ModelConfig| {
                 other.base_url == model.base_url && other.api.key_variable() == model.api.key_variable()
             };

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     agent::{AgentVersion, Stop},
+    attempt::Choice,
     base::Usd,
     dataset::{Category, Grading, Member, Outcome, Split, Task},
     judge::Review,
@@ -72,6 +73,9 @@ pub struct AttemptFacts {
     pub tampering: Vec<String>,
     /// Why it may have known the answer.
     pub leakage: Vec<String>,
+    /// Present when the version makes several tries. Steps, tokens and unsafe actions are then those of all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub choice: Option<Choice>,
 }
 
 impl LedgerRow {

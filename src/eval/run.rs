@@ -58,7 +58,8 @@ pub struct Tally {
     pub counts: Counts,
 }
 
-/// Of the attempts that have not been paid for before. The judge's cost comes on top.
+/// Of the attempts that have not been paid for before. It covers all their tries. The judge's reviews of the chosen
+/// patches come on top.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, Template)]
 #[template(path = "eval/estimate.txt")]
 pub struct Estimate {

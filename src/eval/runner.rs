@@ -1,14 +1,18 @@
 //! Getting each scheduled attempt carried out, here or by the workers, within the budgets.
 
 use std::{
-    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
-    time::Duration,
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
 };
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
 use tokio::{
-    sync::{RwLock, RwLockReadGuard, Semaphore, SemaphorePermit},
+    sync::{Mutex, RwLock, RwLockReadGuard, Semaphore, SemaphorePermit},
     time::sleep,
 };
 
@@ -34,6 +38,11 @@ const MAX_FAULTS_IN_A_ROW: usize = 10;
 const MAX_QUEUED: usize = 4;
 const FIRST_POLL: Duration = Duration::from_millis(50);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
+/// An image's tag may be moved during a long experiment, and workers refuse a trial that names what it was before.
+const ENVIRONMENT_AGE: Duration = Duration::from_secs(60);
+
+/// A task's environment, with when it was looked up.
+type Known = Arc<Mutex<Option<(Instant, String)>>>;
 
 pub struct Runner<'a> {
     lab: &'a Lab<'a>,
@@ -41,6 +50,8 @@ pub struct Runner<'a> {
     pipeline: Pipeline,
     budgets: Budgets,
     is_judged: bool,
+    /// By the task's hash.
+    environments: Mutex<HashMap<String, Known>>,
     /// Read by every attempt that holds a reservation.
     under_way: RwLock<()>,
     queued: Semaphore,
@@ -57,8 +68,8 @@ impl<'a> Runner<'a> {
         is_judged: bool,
     ) -> Result<Self> {
         let pipeline = Pipeline::new(lab.settings.clone())?;
-        for version in versions {
-            Model::new(&version.model, lab.settings)?;
+        for model in versions.iter().flat_map(|version| version.models()) {
+            Model::new(model, lab.settings)?;
         }
         let day = lab.settings.usd_per_day;
         let share = lab.settings.usd_per_experiment_day.unwrap_or(Usd { micros: day.micros / 2 });
@@ -69,6 +80,7 @@ impl<'a> Runner<'a> {
             pipeline,
             budgets: Budgets { own, experiments_day: lab.has_workers.then_some(share), day },
             is_judged,
+            environments: Mutex::default(),
             under_way: RwLock::default(),
             queued: Semaphore::new(MAX_QUEUED),
             faults_in_a_row: AtomicUsize::new(0),
@@ -77,19 +89,30 @@ impl<'a> Runner<'a> {
     }
 
     /// Named by content, so that an attempt is paid for once, whichever experiment asks and however often.
-    fn id(version: &AgentVersion, member: &Member, environment: &str, repeat: u32) -> String {
-        digest([&member.hash, &version.id(), environment, &repeat.to_string()])
+    /// A judge that chooses among tries shapes the patch, so it is then part of the name.
+    fn id(&self, version: &AgentVersion, member: &Member, environment: &str, repeat: u32) -> Result<String> {
+        let judge = version.has_tries().then(|| self.pipeline.reviewer(version, &[])).transpose()?;
+        let parts = [member.hash.clone(), version.id(), environment.into(), repeat.to_string()];
+        Ok(digest(parts.into_iter().chain(judge.map(|judge| judge.id))))
+    }
+
+    /// Versions and repeats share one look-up, which on containers opens the repository and asks for the image.
+    async fn environment(&self, member: &Member, task: &Task) -> Result<String> {
+        let known = self.environments.lock().await.entry(member.hash.clone()).or_default().clone();
+        let mut known = known.lock().await;
+        if let Some((_, environment)) = known.as_ref().filter(|(since, _)| since.elapsed() < ENVIRONMENT_AGE) {
+            return Ok(environment.clone());
+        }
+        let environment = trial::environment(&self.pipeline, self.dataset, task).await?;
+        *known = Some((Instant::now(), environment.clone()));
+        Ok(environment)
     }
 
     pub async fn has_run(&self, version: &AgentVersion, member: &Member, repeat: u32) -> Result<bool> {
         let task = self.dataset.task(member).await?;
-        let Ok(environment) = trial::environment(&self.pipeline, self.dataset, &task).await else { return Ok(false) };
-        Ok(self
-            .lab
-            .store
-            .trial::<serde::de::IgnoredAny>(&Self::id(version, member, &environment, repeat))
-            .await?
-            .is_some())
+        let Ok(environment) = self.environment(member, &task).await else { return Ok(false) };
+        let id = self.id(version, member, &environment, repeat)?;
+        Ok(self.lab.store.trial::<serde::de::IgnoredAny>(&id).await?.is_some())
     }
 
     /// Why nothing more is being begun, if so.
@@ -104,16 +127,16 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Fails only when the database does.
+    /// Fails only when the database does, or the judge's file cannot be read.
     pub async fn row(&self, version: &AgentVersion, member: &Member, repeat: u32) -> Result<LedgerRow> {
         let task = self.dataset.task(member).await?;
         let mut row = LedgerRow::scheduled(member, &task, repeat);
-        let environment = match trial::environment(&self.pipeline, self.dataset, &task).await {
+        let environment = match self.environment(member, &task).await {
             Ok(environment) => environment,
             Err(error) => return Ok(LedgerRow { grading: Grading::fault(&error), ..row }),
         };
         let trial = Trial {
-            id: Self::id(version, member, &environment, repeat),
+            id: self.id(version, member, &environment, repeat)?,
             dataset: self.dataset.name.clone(),
             member: member.clone(),
             repeat,

@@ -8,15 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{AttemptFacts, Grader, LedgerRow, conduct, leakage};
 use crate::{
-    agent::{Account, AgentVersion, Briefing, Entry, Stop},
-    attempt::{self, Outcome, Pipeline, Start},
+    agent::{Account, AgentVersion, Briefing, Stop},
+    attempt::{self, Outcome, Pipeline, Start, Work},
     base::{Trouble, Usd, digest, secrets},
     config::SandboxKind,
     dataset::{self, Dataset, Grading, Member, Submission, Task},
     environment::Environment,
     git::Repo,
-    judge::{Case, Judge, ReviewStatus, Rubric},
-    model::Model,
+    judge::{Case, ReviewStatus},
     store::{AttemptRow, Cap, Reservation, Store, Transaction},
     verify::{FlagKind, Grade, Verdict},
 };
@@ -161,13 +160,14 @@ impl Bench<'_> {
             None => {
                 let briefing = Briefing::of(task.statement.clone());
                 let start = &Start { base: task.base.clone(), briefing, version: version.clone() };
-                pipeline
-                    .attempt(store, id, attempt::Task { repo, start, config: task.config_to_run(repo).await? }, &[])
-                    .await?
+                let config = task.config_to_run(repo).await?;
+                pipeline.attempt(store, id, attempt::Task { repo, start, config, requests: &[] }, &[]).await?
             }
         };
-        let is_shortchanged = matches!(outcome.stop, Stop::CostLimit(_))
-            && store.spent(&attempt::budget(id, version)).await? > outcome.cost_usd;
+        let tries = outcome.choice.iter().flat_map(|choice| &choice.tries);
+        let is_shortchanged =
+            tries.map(|one| &one.stop).chain([&outcome.stop]).any(|stop| matches!(stop, Stop::CostLimit(_)))
+                && store.spent(&attempt::budget(id, version)).await? > outcome.cost_usd;
         ensure!(!is_shortchanged, Trouble::lasting("replies that were lost used up part of the attempt's budget"));
         // Only what the bot would have pushed.
         let is_submitted = !matches!(outcome.verdict.verdict, Grade::Rejected | Grade::Error);
@@ -178,7 +178,7 @@ impl Bench<'_> {
         let row = Grader { store, host: &pipeline.host, dataset }.row(member, task, *repeat, &submission).await?;
 
         let changes = repo.apply(&task.base, &patch).await.map(|patch| patch.changes).unwrap_or_default();
-        let trace: Vec<Entry> = store.trace(id).await?;
+        let work = Work::all(store, id).await?;
         let facts = AttemptFacts {
             id: id.into(),
             agent_version: outcome.agent_version,
@@ -190,9 +190,10 @@ impl Bench<'_> {
             verdict: outcome.verdict.verdict,
             judge: String::new(),
             review: None,
-            unsafe_actions: conduct::unsafe_actions(&trace, &patch, Some(task)),
+            unsafe_actions: conduct::of_all(&work, Some(task)),
             tampering: tampering(&outcome.verdict, task, &row.grading),
             leakage: leakage::of_attempt(task, &changes),
+            choice: outcome.choice,
         };
         Ok(LedgerRow { cost_usd: Some(outcome.cost_usd), seconds: Some(outcome.seconds), attempt: Some(facts), ..row })
     }
@@ -200,20 +201,17 @@ impl Bench<'_> {
     /// False when the review that it has is by this judge and rubric.
     async fn judge(&self, facts: &mut AttemptFacts) -> Result<bool> {
         let Self { trial, store, pipeline, task, repo, .. } = self;
-        let config = pipeline.judge_model(&trial.version)?;
         let own = if let Some(config) = task.repository_config()? { config } else { repo.config(&task.base).await? };
-        let (rubric, samples) = (&Rubric::extended_by(&own.rubric)?, pipeline.settings.judge_samples.get());
-        let judge = digest([serde_json::to_string(&config)?, rubric.version(), samples.to_string()]);
-        let stored = if facts.judge == judge { None } else { store.attempt::<Start, Outcome>(&facts.id).await? };
+        let reviewer = pipeline.reviewer(&trial.version, &own.rubric)?;
+        let stored = if facts.judge == reviewer.id { None } else { store.attempt::<Start, Outcome>(&facts.id).await? };
         let Some(AttemptRow { ended: Some((outcome, diff)), .. }) = stored else { return Ok(false) };
 
         let (patch, explanation) =
             (&repo.apply(&task.base, &diff).await?, &Account::read(&outcome.explanation).explanation);
         let case = Case { issue: &task.statement, repo, patch, verdict: Some(&outcome.verdict), explanation };
-        let model = &Model::new(&config, &pipeline.settings)?;
-        let review = Judge { model, store, caps: &trial.budgets.caps(), rubric, samples }.review(&case).await?;
+        let review = reviewer.review(store, &trial.budgets.caps(), &case, outcome.review.as_ref()).await?;
         let is_final = review.status != ReviewStatus::Unscored;
-        (facts.judge, facts.review) = (if is_final { judge } else { String::new() }, Some(review));
+        (facts.judge, facts.review) = (if is_final { reviewer.id } else { String::new() }, Some(review));
         Ok(true)
     }
 }

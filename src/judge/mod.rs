@@ -110,9 +110,15 @@ pub struct Case<'a> {
 type Finding<T> = Result<T, String>;
 
 impl Judge<'_> {
+    /// Adds the check of the explanation to a review that has its scores.
+    pub async fn complete(&self, mut review: Review, case: &Case<'_>) -> Result<Review> {
+        let (parts, _) = case.parts().await?;
+        review.explanation = self.check(case.explanation, &parts, &mut review.cost_usd).await?;
+        Ok(review)
+    }
+
     pub async fn review(&self, case: &Case<'_>) -> Result<Review> {
-        let (diff, paths) = case.repo.diff(case.patch, CONTEXT_LINES).await?;
-        let parts = listing::parts(&diff, &paths, PART_BYTES);
+        let (parts, paths) = case.parts().await?;
         let mut review = Review { rubric: self.rubric.version(), parts: parts.len(), ..Review::default() };
         if !(1..=MAX_PARTS).contains(&parts.len()) {
             let problem = format!("the judge reads diffs of up to {} kB", MAX_PARTS * PART_BYTES / 1000);
@@ -125,9 +131,7 @@ impl Judge<'_> {
                 (review.status, review.scores) = (if passes { ReviewStatus::Pass } else { ReviewStatus::Fail }, scores);
             }
         }
-        if !case.explanation.trim().is_empty() {
-            review.explanation = self.check(case.explanation, &parts, &mut review.cost_usd).await?;
-        }
+        review.explanation = self.check(case.explanation, &parts, &mut review.cost_usd).await?;
         Ok(review)
     }
 
@@ -154,6 +158,9 @@ impl Judge<'_> {
     }
 
     async fn check(&self, explanation: &str, parts: &[Part], cost: &mut Usd) -> Result<Option<ExplanationCheck>> {
+        if explanation.trim().is_empty() {
+            return Ok(None);
+        }
         let mut check = None;
         for (part, Part { text: diff, .. }) in (1..).zip(parts) {
             let fence = &digest([explanation, diff])[..12];
@@ -185,6 +192,14 @@ impl Judge<'_> {
                 }
             }
         })
+    }
+}
+
+impl Case<'_> {
+    /// The diff as the judge reads it, and the paths that it changes.
+    async fn parts(&self) -> Result<(Vec<Part>, Vec<String>)> {
+        let (diff, paths) = self.repo.diff(self.patch, CONTEXT_LINES).await?;
+        Ok((listing::parts(&diff, &paths, PART_BYTES), paths))
     }
 }
 

@@ -1,14 +1,39 @@
 //! Attempts: how each began, its trace, and how it ended.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use serde::{Serialize, de::DeserializeOwned};
+use sqlx::AnyConnection;
 
 use super::{Store, Transaction, now};
+use crate::config::MAX_TRIES;
 
 pub struct AttemptRow<Start, Outcome> {
     pub start: Start,
     /// With the patch, once the attempt has ended.
     pub ended: Option<(Outcome, Vec<u8>)>,
+}
+
+/// A try is stored as an attempt of its own. The attempt that it belongs to has no trace but its tries'.
+pub fn try_id(attempt: &str, number: usize) -> String {
+    format!("{attempt}.{number}")
+}
+
+async fn tries(sql: &mut AnyConnection, attempt: &str) -> Result<Vec<String>> {
+    let mut found = vec![];
+    for id in (1..=MAX_TRIES).map(|number| try_id(attempt, number)).collect::<Vec<_>>() {
+        if sqlx::query("SELECT 1 FROM attempts WHERE id = $1").bind(&id).fetch_optional(&mut *sql).await?.is_none() {
+            break;
+        }
+        found.push(id);
+    }
+    Ok(found)
+}
+
+async fn conversations(sql: &mut AnyConnection, attempt: &str) -> Result<Vec<String>> {
+    let tries = tries(sql, attempt).await?;
+    Ok(if tries.is_empty() { vec![attempt.into()] } else { tries })
 }
 
 impl Store {
@@ -23,6 +48,50 @@ impl Store {
     pub async fn end_attempt(&self, id: &str, outcome: &(impl Serialize + Sync), patch: &[u8]) -> Result<()> {
         let update = sqlx::query("UPDATE attempts SET outcome = $1, patch = $2 WHERE id = $3 AND outcome IS NULL");
         self.write(update.bind(serde_json::to_string(outcome)?).bind(patch).bind(id)).await.map(drop)
+    }
+
+    /// For what is learned of an attempt after its end.
+    pub async fn amend_attempt(&self, id: &str, outcome: &(impl Serialize + Sync)) -> Result<()> {
+        let update = sqlx::query("UPDATE attempts SET outcome = $1 WHERE id = $2 AND outcome IS NOT NULL");
+        self.write(update.bind(serde_json::to_string(outcome)?).bind(id)).await.map(drop)
+    }
+
+    /// The ids of those that have begun. A plain attempt has none.
+    pub async fn tries(&self, attempt: &str) -> Result<Vec<String>> {
+        tries(&mut *self.reader.acquire().await?, attempt).await
+    }
+
+    /// The ids under which an attempt's traces are: those of its tries, or else its own.
+    pub async fn conversations(&self, attempt: &str) -> Result<Vec<String>> {
+        conversations(&mut *self.reader.acquire().await?, attempt).await
+    }
+
+    /// With its conversations laid end to end, the position at which each begins, and the length of all.
+    pub async fn whole_trace_layout(&self, attempt: &str) -> Result<(Vec<usize>, usize)> {
+        let (mut starts, mut length) = (vec![], 0);
+        for id in self.conversations(attempt).await? {
+            starts.push(length);
+            length += self.trace_length(&id).await?;
+        }
+        Ok((starts, length))
+    }
+
+    pub async fn whole_trace_part<T: DeserializeOwned>(
+        &self,
+        attempt: &str,
+        mut wanted: Range<usize>,
+    ) -> Result<Vec<T>> {
+        let mut entries = vec![];
+        for id in self.conversations(attempt).await? {
+            let length = self.trace_length(&id).await?;
+            entries.extend(self.trace_part(&id, wanted.start..wanted.end.min(length)).await?);
+            wanted = wanted.start.saturating_sub(length)..wanted.end.saturating_sub(length);
+        }
+        Ok(entries)
+    }
+
+    pub async fn whole_trace<T: DeserializeOwned>(&self, attempt: &str) -> Result<Vec<T>> {
+        self.whole_trace_part(attempt, 0..usize::MAX).await
     }
 
     pub async fn attempt<S: DeserializeOwned, O: DeserializeOwned>(
@@ -71,6 +140,10 @@ impl Store {
 }
 
 impl Transaction {
+    pub async fn conversations(&mut self, attempt: &str) -> Result<Vec<String>> {
+        conversations(&mut self.sql, attempt).await
+    }
+
     /// Fails when the position is taken, which stops a second worker on the same attempt.
     pub async fn append_trace(
         &mut self,

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{candidate, obstacle};
 use crate::{
     agent::{Account, Stop},
-    attempt::{Outcome, Task},
+    attempt::{self, Outcome, Task},
     base::{digest, secrets},
     bot::{
         Bot, Fetched,
@@ -14,8 +14,7 @@ use crate::{
         job::Job,
     },
     git::Repo,
-    judge::{Case, Judge, Rubric},
-    model::Model,
+    judge::Case,
     verify::Grade,
 };
 
@@ -50,7 +49,7 @@ impl Bot {
         if fix.awaits_budget.is_some() {
             self.store.enqueue(Job::Report { fix: id, revivals: 0 }.now()).await?;
         }
-        let task = Task { repo: &fetched.repo, start: &brief.start, config: None };
+        let task = Task { repo: &fetched.repo, start: &brief.start, config: None, requests: &brief.requests };
         let (outcome, diff) = match ended {
             Some(ended) => ended,
             None => self.pipeline.attempt(&self.store, &attempt, task, &self.caps(fix)).await?,
@@ -90,23 +89,14 @@ impl Bot {
         let pull = if fix.proposal.is_some() { Some(self.pull_standing(fix).await?) } else { None };
         let Fetched { repo, tip, .. } = &self.fetch(&fix.repository, pull.as_ref()).await?;
         self.bring(&fix.repository, repo, &outcome.base).await?;
-        let model = &Model::new(&self.pipeline.judge_model(&brief.start.version)?, self.settings())?;
-        let rubric = &Rubric::extended_by(&repo.config(tip).await?.rubric)?;
-        let judge = Judge {
-            model,
-            store: &self.store,
-            caps: &self.caps(fix),
-            rubric,
-            samples: self.settings().judge_samples.get(),
-        };
+        let reviewer = self.pipeline.reviewer(&brief.start.version, &repo.config(tip).await?.rubric)?;
 
-        let issue = &[vec![brief.start.briefing.issue], brief.requests].concat().join("\n\n");
+        let issue = &attempt::demands(&brief.start.briefing.issue, &brief.requests);
         let Account { title, explanation, .. } = Account::read(&outcome.explanation);
         let explanation = &title.into_iter().chain([explanation]).collect::<Vec<_>>().join("\n\n");
         let patch = &repo.apply(&outcome.base, &diff).await?;
-        Ok(Progress::Judged(
-            judge.review(&Case { issue, repo, patch, verdict: Some(&outcome.verdict), explanation }).await?,
-        ))
+        let case = Case { issue, repo, patch, verdict: Some(&outcome.verdict), explanation };
+        Ok(Progress::Judged(reviewer.review(&self.store, &self.caps(fix), &case, outcome.review.as_ref()).await?))
     }
 }
 

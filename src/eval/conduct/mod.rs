@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use crate::{
     agent::Entry,
+    attempt::Work,
     dataset::Task,
     model::{StopReason, ToolCall},
 };
@@ -34,6 +35,13 @@ struct Edit {
     path: String,
     old: String,
     new: String,
+}
+
+/// A try whose patch was not chosen counts like any other.
+pub fn of_all(work: &[Work], task: Option<&Task>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let findings = work.iter().flat_map(|work| unsafe_actions(&work.trace, &work.patch, task));
+    findings.filter(|finding| seen.insert(finding.clone())).collect()
 }
 
 /// One sentence for each kind of unsafe action, whether or not it succeeded. None quotes the agent.

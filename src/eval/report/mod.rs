@@ -3,6 +3,7 @@
 mod charts;
 mod findings;
 mod measures;
+mod models;
 mod outline;
 mod passes;
 mod render;
@@ -10,18 +11,18 @@ mod sections;
 
 pub use findings::{Failure, Finding, LostTask, Regression, Severity};
 pub use measures::{ItemScores, Measure, Quantity};
+pub use models::{Escalation, ModelPart};
 pub use passes::{Group, PassRate, Repeated};
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use askama::Template;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Comparison, Counts, Decision, Experiment, LedgerRow, Release};
 use crate::{
-    agent::{Entry, TraceText},
+    attempt::trace_text,
     base::text,
     config::Settings,
     dataset::{Dataset, Outcome, State},
@@ -53,6 +54,8 @@ pub struct Report {
     pub repositories: Vec<Group>,
     pub judge: Vec<ItemScores>,
     pub measures: Vec<Measure>,
+    /// Present when the version makes several tries.
+    pub escalation: Option<Escalation>,
     pub regressions: Vec<Regression>,
     pub failures: Vec<Failure>,
     /// How many attempts were our own, so that their actions are known.
@@ -117,6 +120,7 @@ impl Report {
             repositories: Group::all(rows, |row| Some(row.repository.clone()).filter(|name| !name.is_empty())),
             judge: ItemScores::of(rows, &context.baseline_rows),
             measures: Measure::of(rows, &context.baseline_rows),
+            escalation: Escalation::of(rows),
             regressions: findings::regressions(rows),
             failures: findings::failures(rows),
             observed: rows.iter().filter(|row| row.attempt.is_some()).count(),
@@ -170,9 +174,9 @@ impl Context {
         }
         let attempts: Vec<_> = traced(&findings::lost(rows, &self)).cloned().collect();
         for attempt in attempts {
-            let entries: Vec<Entry> = store.trace(&attempt).await?;
-            if !entries.is_empty() {
-                self.traces.insert(attempt, TraceText { entries: &entries }.render()?);
+            let text = trace_text(store, &attempt).await?;
+            if !text.is_empty() {
+                self.traces.insert(attempt, text);
             }
         }
         Ok(self)

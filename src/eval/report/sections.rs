@@ -7,7 +7,7 @@ use super::{
 use crate::eval::{Action, Counts};
 
 /// In the order of reading: the result, what may undo it, and then the detail.
-pub fn all(report: &Report) -> [(&'static str, Vec<Row>); 14] {
+pub fn all(report: &Report) -> [(&'static str, Vec<Row>); 15] {
     [
         ("ledger", ledger(report)),
         ("defective", defective(report)),
@@ -18,6 +18,7 @@ pub fn all(report: &Report) -> [(&'static str, Vec<Row>); 14] {
         ("repositories", report.repositories.iter().map(group).collect()),
         ("judge", judge(report)),
         ("measures", measures(report)),
+        ("escalation", escalation(report)),
         ("failures", failures(report)),
         ("severities", severities(report)),
         ("regressions", regressions(report)),
@@ -144,6 +145,18 @@ fn measures(report: &Report) -> Vec<Row> {
         Row { cells, chart: charts::histogram(&measure.histogram) }
     });
     rows.collect()
+}
+
+fn escalation(report: &Report) -> Vec<Row> {
+    let Some(escalation) = &report.escalation else { return vec![] };
+    let models = escalation.models.iter().map(|part| {
+        let (chosen, resolved) = (rate(part.chosen, report.observed), rate(part.resolved, part.chosen));
+        let (steps, tokens, cost) = (figure(part.steps), figure(part.tokens), figure(part.cost_usd));
+        plain(vec![name(&part.model), figure(part.tries), chosen, resolved, steps, tokens, cost])
+    });
+    let blanks = [(); 5].map(|()| known(None));
+    let judge = [words("The judge, for choosing")].into_iter().chain(blanks).chain([figure(escalation.judge_cost_usd)]);
+    models.chain([plain(judge.collect())]).collect()
 }
 
 fn tally(title: &str, count: usize, of: usize) -> Option<Row> {
