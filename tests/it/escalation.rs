@@ -198,7 +198,10 @@ async fn the_limit_and_the_days_budget_cover_all_tries() {
         let outcome = Ran::of(command(&checkout, FIX).env("AGENT_FIX_USD_PER_DAY", day.to_string())).await.json();
         assert_eq!(each(&outcome, "stop"), json!(["cost_limit", "cost_limit"]), "{outcome:#}");
         let cap = f64::min(limit, day);
-        assert!(billed() == usd(&outcome["cost_usd"]) && (cap / 2.0..=cap).contains(&billed().into()), "{outcome:#}");
+        assert!(
+            billed() == usd(&outcome["cost_usd"]) && (cap / 2.0..=cap).contains(&f64::from(billed())),
+            "{outcome:#}"
+        );
         // The cheap model leaves the strong one its half.
         assert!(usd(&each(&outcome, "cost_usd")[0]) <= (limit / 2.0).into(), "{outcome:#}");
     }
@@ -318,7 +321,7 @@ async fn a_cheap_model_that_is_cut_short_on_a_request_leaves_it_to_the_strong_on
     models.strong.playback().recording.agent = work("true", "echo '# Sums.' >> durations.py");
     stage.serve().await;
     stage.label().await;
-    stage.say(stage.reviewed().await.number, "maintainer", &format!("/agent-fix retry {request}")).await;
+    stage.say(stage.reviewed().await.number, "maintainer", &format!("/agent-fix revise {request}")).await;
     let pull = stage.resting(2).await;
     assert!(stage.git(&format!("show {}:durations.py", pull.head)).await.contains("# Sums."));
     assert!(pull.body.contains("reached its limit of steps, changed nothing"), "{}", pull.body);
