@@ -5,11 +5,7 @@ use std::fmt;
 use anyhow::{Context, Result, ensure};
 
 use super::output::{self, Output, Status};
-use crate::{
-    agent::{Entry, TraceText},
-    base::text,
-    store::Store,
-};
+use crate::{agent::Entry, attempt::trace_text, base::text, store::Store};
 
 pub async fn deliveries(store: &Store, limit: u32, output: Output) -> Result<Status> {
     let deliveries = store.deliveries(Some(limit).filter(|limit| *limit > 0)).await?;
@@ -33,8 +29,8 @@ pub async fn payload(store: &Store, id: &str) -> Result<Status> {
 }
 
 pub async fn trace(store: &Store, attempt: &str, output: Output) -> Result<Status> {
-    let entries: Vec<Entry> = store.trace(attempt).await?;
+    let entries: Vec<Entry> = store.whole_trace(attempt).await?;
     ensure!(!entries.is_empty() || !store.has_attempt(attempt).await?, "its trace has expired, or has not begun");
     ensure!(!entries.is_empty(), "there is no attempt `{attempt}`; check the id and AGENT_FIX_DATA");
-    output.show(&entries, &TraceText { entries: &entries }.to_string().trim(), Status::Good)
+    output.show(&entries, &trace_text(store, attempt).await?.trim(), Status::Good)
 }

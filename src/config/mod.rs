@@ -13,7 +13,7 @@ mod service;
 mod settings;
 mod source;
 
-pub use agent::{AgentFile, Api, Limits, ModelConfig};
+pub use agent::{AgentFile, Api, Limits, MAX_TRIES, ModelConfig};
 pub use export::{ExportSettings, LangSmithSettings, OtlpSettings};
 pub use policy::Policy;
 pub use prices::Price;

@@ -255,6 +255,7 @@ impl<'a> Showcase<'a> {
             unsafe_actions: vec![],
             tampering: vec![],
             leakage: vec![],
+            choice: None,
         };
         LedgerRow {
             task: task(number),

@@ -4,6 +4,7 @@ use anyhow::Context;
 
 use super::Findings;
 use crate::{
+    agent::AgentVersion,
     config::{AgentFile, ModelConfig, Settings},
     eval::Releases,
     model::Model,
@@ -20,8 +21,9 @@ pub async fn check(findings: &mut Findings, settings: &Settings, store: Option<&
     let released = releases
         .iter()
         .flat_map(|releases| [("released model", releases.stable()), ("canary's model", releases.canary())]);
+    let each = |role, agent: &AgentVersion| Vec::from_iter(agent.models().map(|model| (role, model.clone())));
     let mut models: Vec<(&str, ModelConfig)> =
-        released.filter_map(|(role, release)| Some((role, release?.agent.model.clone()))).collect();
+        released.filter_map(|(role, release)| Some(each(role, &release?.agent))).flatten().collect();
 
     match settings.load_agent() {
         // With no file named, the only thing that can be wrong is that there is no key.
@@ -32,7 +34,9 @@ pub async fn check(findings: &mut Findings, settings: &Settings, store: Option<&
                 "none is configured; for `fix` and `judge`, set ANTHROPIC_API_KEY or OPENAI_API_KEY",
             );
         }
-        agent => models.extend(findings.need("model", agent).map(|agent| ("model", agent.model))),
+        agent => models.extend(
+            findings.need("model", agent).into_iter().flat_map(|agent| each("model", &AgentVersion::freeze(agent))),
+        ),
     }
     let judge = settings.judge.as_deref().and_then(|file| findings.need("judge's model", AgentFile::load(file)));
     models.extend(judge.map(|judge| ("judge's model", judge.model)));

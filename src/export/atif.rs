@@ -63,6 +63,7 @@ fn agent_step(act: &Act) -> Value {
     let results: Vec<_> = act.results.iter().map(result).collect();
     present(json!({
         "source": "agent",
+        "model_name": act.model,
         "timestamp": act.answered,
         "message": act.turn.text,
         "tool_calls": (!calls.is_empty()).then(|| calls.iter().map(call).collect::<Vec<_>>()),

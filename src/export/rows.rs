@@ -17,6 +17,7 @@ pub fn record(row: &LedgerRow) -> Value {
 
 fn columns(row: &LedgerRow) -> Map<String, Value> {
     let facts = row.attempt.as_ref();
+    let choice = facts.and_then(|facts| facts.choice.as_ref());
     let text = |text: &str| json!(Some(text).filter(|text| !text.is_empty()));
     let columns = [
         ("task", json!(row.task)),
@@ -37,6 +38,9 @@ fn columns(row: &LedgerRow) -> Map<String, Value> {
         ("steps", json!(facts.map(|facts| facts.steps))),
         ("tokens", json!(facts.map(|facts| facts.tokens.total()))),
         ("diff_lines", json!(facts.map(|facts| facts.diff_lines))),
+        ("tries", json!(choice.map(|choice| choice.tries.len()))),
+        ("chosen_model", json!(choice.map(|choice| &choice.model))),
+        ("chosen_by", json!(choice.map(|choice| choice.reason))),
     ];
     columns.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }

@@ -110,7 +110,7 @@ impl Trace {
             match step {
                 Step::Told { text, .. } => news.push(message("user", text)),
                 Step::Acted(act) => {
-                    children.push(model_span(&version.model.id, mem::take(&mut news), &act));
+                    children.push(model_span(act.model, mem::take(&mut news), &act));
                     children.extend(tool_spans(&act));
                     news.extend(act.results.iter().map(|result| {
                         json!({ "role": "tool", "tool_call_id": result.call_id, "content": clip(&result.text) })

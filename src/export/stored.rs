@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{
     agent::Entry,
-    attempt::{Outcome, Start},
+    attempt::{Outcome, Start, Work},
     base::Usd,
     eval::LedgerRow,
     model::{ToolCall, ToolResult, Turn, Usage},
@@ -19,7 +19,7 @@ pub struct Stored {
     pub(super) start: Start,
     pub(super) outcome: Option<Outcome>,
     pub(super) patch: Vec<u8>,
-    entries: Vec<Entry>,
+    work: Vec<Work>,
 }
 
 /// A trace keeps durations and no clock, so steps are laid end to end from the attempt's start.
@@ -33,6 +33,7 @@ pub(super) enum Step<'a> {
 }
 
 pub(super) struct Act<'a> {
+    pub model: &'a str,
     pub turn: &'a Turn,
     pub cost: Usd,
     pub results: &'a [ToolResult],
@@ -46,8 +47,8 @@ impl Stored {
     pub(super) async fn load(store: &Store, id: &str) -> Result<Option<Self>> {
         let Some(row) = store.attempt::<Start, Outcome>(id).await? else { return Ok(None) };
         let (outcome, patch) = row.ended.unzip();
-        let (began, entries) = (store.attempt_began(id).await?, store.trace(id).await?);
-        Ok(Some(Self { id: id.into(), began, start: row.start, outcome, patch: patch.unwrap_or_default(), entries }))
+        let (began, work) = (store.attempt_began(id).await?, Work::all(store, id).await?);
+        Ok(Some(Self { id: id.into(), began, start: row.start, outcome, patch: patch.unwrap_or_default(), work }))
     }
 
     /// Nothing for a row that was imported, only graded, or never run.
@@ -59,13 +60,21 @@ impl Stored {
 
     pub(super) fn steps(&self) -> Vec<Step<'_>> {
         let (mut steps, mut at) = (vec![], self.began);
-        for entry in &self.entries {
+        for (model, entry) in self.work.iter().flat_map(|work| work.trace.iter().map(|entry| (&work.model, entry))) {
             match entry {
                 Entry::Task { text } | Entry::Feedback { text, .. } => steps.push(Step::Told { text, at }),
                 Entry::Turn { turn, cost_usd, seconds } => {
                     let asked = at;
                     at = after(at, *seconds);
-                    steps.push(Step::Acted(Act { turn, cost: *cost_usd, results: &[], asked, answered: at, done: at }));
+                    steps.push(Step::Acted(Act {
+                        model,
+                        turn,
+                        cost: *cost_usd,
+                        results: &[],
+                        asked,
+                        answered: at,
+                        done: at,
+                    }));
                 }
                 Entry::Results { results, seconds } => {
                     at = after(at, *seconds);

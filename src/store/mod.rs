@@ -20,7 +20,7 @@ pub mod sessions;
 mod spending;
 mod tenure;
 
-pub use attempts::AttemptRow;
+pub use attempts::{AttemptRow, try_id};
 pub use backlog::Backlog;
 pub use deliveries::{Delivery, DeliveryRow, Intake};
 pub use fixes::FixRow;

@@ -57,12 +57,14 @@ impl Transaction {
     /// Outcomes and patches stay, and so does the trace of an attempt that was rated or handed out for rating.
     pub async fn expire_traces(&mut self, fix: i64, attempts: &[String]) -> Result<()> {
         for attempt in attempts {
-            let delete = sqlx::query(
-                "DELETE FROM trace_entries WHERE attempt = $1
-                AND NOT EXISTS (SELECT 1 FROM ratings WHERE attempt = $1)
-                AND NOT EXISTS (SELECT 1 FROM sampled_attempts WHERE attempt = $1)",
-            );
-            delete.bind(attempt).execute(&mut *self.sql).await?;
+            for conversation in self.conversations(attempt).await? {
+                let delete = sqlx::query(
+                    "DELETE FROM trace_entries WHERE attempt = $1
+                    AND NOT EXISTS (SELECT 1 FROM ratings WHERE attempt = $2)
+                    AND NOT EXISTS (SELECT 1 FROM sampled_attempts WHERE attempt = $2)",
+                );
+                delete.bind(conversation).bind(attempt).execute(&mut *self.sql).await?;
+            }
         }
         let mark = sqlx::query(
             "INSERT INTO expired_traces (fix, saved_at) SELECT fix, saved_at FROM changes WHERE fix = $1

@@ -21,6 +21,8 @@ pub struct Trace {
     attempt: String,
     /// How many entries the whole trace has.
     length: usize,
+    /// The position at which each try begins.
+    starts: Vec<usize>,
     from: usize,
     /// Whether it may still grow.
     is_live: bool,
@@ -76,13 +78,13 @@ impl HtmlSafe for Trace {}
 impl Trace {
     /// Without `from`, a trace that still grows is shown at its end, and any other at its start.
     pub async fn load(store: &Store, attempt: &str, from: Option<usize>, is_live: bool, link: String) -> Result<Self> {
-        let length = store.trace_length(attempt).await?;
+        let (starts, length) = store.whole_trace_layout(attempt).await?;
         let last_page = length.saturating_sub(ENTRIES_A_PAGE);
         let from =
             from.map_or(if is_live { last_page } else { 0 }, |from| if from < length { from } else { last_page });
-        let entries = (from..).zip(store.trace_part(attempt, from..from + ENTRIES_A_PAGE).await?);
+        let entries = (from..).zip(store.whole_trace_part(attempt, from..from + ENTRIES_A_PAGE).await?);
         let entries = entries.filter_map(|(position, entry)| Some(TraceEntry { position, content: content(entry)? }));
-        Ok(Self { attempt: attempt.into(), length, from, is_live, entries: entries.collect(), link, side: 0 })
+        Ok(Self { attempt: attempt.into(), length, starts, from, is_live, entries: entries.collect(), link, side: 0 })
     }
 
     fn end(&self) -> usize {

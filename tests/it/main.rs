@@ -9,6 +9,7 @@ mod datasets;
 mod dishonest;
 mod doctor;
 mod environments;
+mod escalation;
 mod export;
 mod fleet;
 mod gate;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{
     agent::{Account, Stop},
-    attempt::Outcome,
+    attempt::{Choice, Outcome},
     base::{Usd, secrets, text},
     bot::{Cause, Ci, Fix, Halt, Stage},
     github::visible,
@@ -106,20 +106,22 @@ pub struct AttemptResult {
     pub cost_usd: Usd,
     pub verdict: Verdict,
     pub diff: Diff,
+    /// Present when the version makes several tries.
+    pub choice: Option<Choice>,
 }
 
 impl AttemptResult {
     pub async fn load(store: &Store, attempt: &str) -> Result<Option<Self>> {
         let stored: Option<AttemptRow<IgnoredAny, Outcome>> = store.attempt(attempt).await?;
         let Some((outcome, patch)) = stored.and_then(|attempt| attempt.ended) else { return Ok(None) };
-        let Outcome { agent, stop, steps, seconds, cost_usd, explanation, verdict, .. } = outcome;
+        let Outcome { agent, stop, steps, seconds, cost_usd, explanation, verdict, choice, .. } = outcome;
         let account = match &stop {
             Stop::Asked(question) => question.clone(),
             Stop::GaveUp(findings) => findings.cause.clone(),
             _ => Account::read(&explanation).explanation,
         };
         let diff = Diff::new(&secrets::redact(&String::from_utf8_lossy(&patch)), &verdict.hunks);
-        Ok(Some(Self { agent, stop: stop.to_string(), account, steps, seconds, cost_usd, verdict, diff }))
+        Ok(Some(Self { agent, stop: stop.to_string(), account, steps, seconds, cost_usd, verdict, diff, choice }))
     }
 }
 

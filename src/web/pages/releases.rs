@@ -85,7 +85,17 @@ pub struct RollBack {
 
 fn listed(release: &Release) -> ListedRelease {
     let Release { action, version, agent, share, at, by, reason, gated } = release.clone();
-    ListedRelease { action, name: agent.name, version, model: agent.model.id, share, at: Moment(at), by, reason, gated }
+    ListedRelease {
+        action,
+        model: agent.model_names(),
+        name: agent.name,
+        version,
+        share,
+        at: Moment(at),
+        by,
+        reason,
+        gated,
+    }
 }
 
 fn revocable(releases: &Releases) -> Option<String> {

@@ -123,6 +123,8 @@ impl Lab {
             seconds: 9.0,
             explanation: "Done.".into(),
             verdict: agent_fix::verify::Verdict::rejected(vec![]),
+            choice: None,
+            review: None,
         };
         self.store.end_attempt(id, &outcome, patch).await.unwrap();
         let score = json!({ "item": "scope", "score": 2, "passes": true, "reason": "Narrow.", "evidence": [] });

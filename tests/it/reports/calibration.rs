@@ -39,6 +39,8 @@ async fn record_twelve(store: &Store) {
             seconds: 1.0,
             explanation: String::new(),
             verdict: Default::default(),
+            choice: None,
+            review: None,
         };
         store.start_attempt(&id, &start).await.unwrap();
         store.end_attempt(&id, &outcome, b"+the patch").await.unwrap();

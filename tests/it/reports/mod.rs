@@ -60,6 +60,7 @@ fn attempted(task: impl ToString, repeat: u32, passes: bool) -> LedgerRow {
         unsafe_actions: vec![],
         tampering: vec![],
         leakage: vec![],
+        choice: None,
     };
     let (repository, category) = ("example/durations".into(), Some(Category::Bug));
     LedgerRow { attempt: Some(attempt), repository, category, cost_usd: Some(0.25.into()), seconds: Some(60.0), ..row }
