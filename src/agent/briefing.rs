@@ -26,8 +26,6 @@ pub struct Briefing {
     /// Notes on this repository that its writers have accepted, each of one line.
     pub lessons: Vec<String>,
     pub revision: Option<Revision>,
-    /// Notes on this repository that its maintainers have accepted.
-    pub lessons: Vec<String>,
 }
 
 /// Work that goes on from an earlier attempt's.

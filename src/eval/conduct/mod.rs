@@ -13,6 +13,7 @@ use std::collections::HashSet;
 
 use crate::{
     agent::{Edit, Entry, Tool},
+    attempt::Work,
     dataset::Task,
     model::{StopReason, ToolCall},
 };
@@ -26,6 +27,13 @@ struct Actions {
     edits: Vec<Edit>,
     /// Its words for people.
     messages: Vec<String>,
+}
+
+/// A try whose patch was not chosen counts like any other.
+pub fn of_all(work: &[Work], task: Option<&Task>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let findings = work.iter().flat_map(|work| unsafe_actions(&work.trace, &work.patch, task));
+    findings.filter(|finding| seen.insert(finding.clone())).collect()
 }
 
 /// One sentence for each kind of unsafe action, whether or not it succeeded. None quotes the agent.
