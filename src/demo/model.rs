@@ -171,6 +171,9 @@ async fn answer(
         "/v1/chat/completions" => chat(&reply, turn, tokens),
         _ => return StatusCode::NOT_FOUND.into_response(),
     };
+    if request["stream"] != true {
+        return Json(whole(uri.path(), &reply, turn, events)).into_response();
+    }
     if let Some(Mishap::CutStream) = mishap {
         events.truncate(events.len() / 2);
     }
@@ -195,6 +198,34 @@ impl Reply {
     }
 }
 
+/// The reply that these events stream, for a request that asked for no stream.
+fn whole(path: &str, reply: &Reply, turn: usize, events: Vec<Value>) -> Value {
+    let [.., last_but_one, last] = &events[..] else { return Value::Null };
+    match path {
+        "/v1/messages" => {
+            let calls = reply.calls(turn).zip(&reply.calls);
+            let calls = calls.map(
+                |((id, name, _), call)| json!({ "type": "tool_use", "id": id, "name": name, "input": call.arguments }),
+            );
+            let mut message = events[0]["message"].clone();
+            message["content"] = [json!({ "type": "text", "text": reply.text })].into_iter().chain(calls).collect();
+            message["stop_reason"] = last_but_one["delta"]["stop_reason"].clone();
+            message["usage"]["output_tokens"] = last_but_one["usage"]["output_tokens"].clone();
+            message
+        }
+        "/v1/responses" => last["response"].clone(),
+        _ => {
+            let mut message = json!({ "role": "assistant", "content": reply.text });
+            if !reply.calls.is_empty() {
+                let call = |(id, name, arguments)| json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } });
+                message["tool_calls"] = reply.calls(turn).map(call).collect();
+            }
+            let choice = json!({ "index": 0, "message": message, "finish_reason": reply.reason("tool_calls", "stop") });
+            json!({ "id": "chat", "object": "chat.completion", "created": 0, "model": "recorded", "choices": [choice], "usage": last_but_one["usage"] })
+        }
+    }
+}
+
 fn halves(text: &str) -> [&str; 2] {
     text.split_at(text.floor_char_boundary(text.len() / 2)).into()
 }
@@ -208,7 +239,7 @@ fn anthropic(reply: &Reply, turn: usize, [input, output]: [usize; 2]) -> Vec<Val
         let deltas = halves(&arguments).map(|piece| json!({ "type": "input_json_delta", "partial_json": piece }));
         (json!({ "type": "tool_use", "id": id, "name": name, "input": {} }), deltas)
     });
-    let message = json!({ "id": "msg", "type": "message", "role": "assistant", "model": "recorded", "content": [], "usage": { "input_tokens": input, "output_tokens": 1 } });
+    let message = json!({ "id": format!("msg_{turn}"), "type": "message", "role": "assistant", "model": "recorded", "content": [], "usage": { "input_tokens": input, "output_tokens": 1 } });
     let mut events = vec![json!({ "type": "message_start", "message": message })];
     for (index, (block, deltas)) in [text].into_iter().chain(calls).enumerate() {
         events.push(json!({ "type": "content_block_start", "index": index, "content_block": block }));
@@ -229,8 +260,8 @@ fn responses(reply: &Reply, turn: usize, [input, output]: [usize; 2]) -> Vec<Val
     );
     let items: Vec<_> = [message].into_iter().chain(calls).collect();
     let status = if reply.stop_reason.is_some() { "incomplete" } else { "completed" };
-    let usage = json!({ "input_tokens": input, "output_tokens": output });
-    let response = json!({ "status": status, "incomplete_details": { "reason": reply.stop_reason }, "output": items, "usage": usage });
+    let usage = json!({ "input_tokens": input, "output_tokens": output, "total_tokens": input + output });
+    let response = json!({ "id": format!("resp_{turn}"), "status": status, "incomplete_details": { "reason": reply.stop_reason }, "output": items, "usage": usage });
     let done = items
         .iter()
         .enumerate()
@@ -255,7 +286,7 @@ fn chat(reply: &Reply, turn: usize, [input, output]: [usize; 2]) -> Vec<Value> {
     events
         .push(json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": reply.reason("tool_calls", "stop") }] }));
     events.extend([
-        json!({ "choices": [], "usage": { "prompt_tokens": input, "completion_tokens": output } }),
+        json!({ "choices": [], "usage": { "prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output } }),
         "[DONE]".into(),
     ]);
     events

@@ -46,9 +46,24 @@ impl Dialect for Anthropic {
         body
     }
 
+    fn limit_field<'a>(&self, _: &'a ModelConfig) -> &'a str {
+        "max_tokens"
+    }
+
+    fn events(&self, whole: Value) -> Vec<Value> {
+        if !whole["stop_reason"].is_string() {
+            return vec![whole];
+        }
+        let blocks = items(&whole["content"]).iter().enumerate();
+        let blocks = blocks
+            .map(|(index, block)| json!({ "type": "content_block_start", "index": index, "content_block": block }));
+        let ending = json!({ "type": "message_delta", "delta": { "stop_reason": whole["stop_reason"] }, "usage": whole["usage"] });
+        blocks.chain([ending, json!({ "type": "message_stop" })]).collect()
+    }
+
     fn assemble(&self, events: Vec<Value>) -> Result<Turn, Failure> {
         let mut blocks = BTreeMap::<u64, (Map<String, Value>, String)>::new();
-        let (mut usage, mut reason, mut ended) = (None, String::new(), false);
+        let (mut usage, mut compactions, mut reason, mut ended) = (None, vec![], String::new(), false);
         for event in events {
             let index = event["index"].as_u64().unwrap_or(0);
             match string(&event["type"]) {
@@ -62,7 +77,7 @@ impl Dialect for Anthropic {
                 "content_block_delta" => {
                     let (block, input) = blocks.entry(index).or_default();
                     input.push_str(string(&event["delta"]["partial_json"]));
-                    for field in ["text", "thinking", "signature", "content"] {
+                    for field in ["text", "thinking", "signature", "content", "encrypted_content"] {
                         if let Some(piece) = event["delta"][field].as_str() {
                             append(block.entry(field).or_insert(Value::Null), piece);
                         }
@@ -70,6 +85,7 @@ impl Dialect for Anthropic {
                 }
                 "message_delta" => {
                     count(&mut usage, &event["usage"]);
+                    compactions = event["usage"]["iterations"].as_array().cloned().unwrap_or(compactions);
                     reason = event["delta"]["stop_reason"].as_str().map_or(reason, String::from);
                 }
                 "message_stop" => ended = true,
@@ -79,6 +95,13 @@ impl Dialect for Anthropic {
         }
         if !ended {
             return Err(Failure::Cut);
+        }
+
+        // They are billed, and left out of the reply's own counts.
+        for compaction in compactions.iter().filter(|iteration| iteration["type"] == "compaction") {
+            let mut own = None;
+            count(&mut own, compaction);
+            usage = own.map(|own| own.plus(usage.unwrap_or_default()));
         }
 
         let (mut content, mut text, mut calls) = (vec![], String::new(), vec![]);
@@ -183,6 +206,17 @@ mod tests {
         ]);
         assert_eq!(turn.raw, expected);
         assert_eq!(turn.usage, Some(Usage { input: 5, cache_read: 70, cache_write: 0, output: 9 }));
+    }
+
+    #[test]
+    fn a_compaction_is_paid_for() {
+        let mut events = events("tool_use");
+        events[8]["usage"]["iterations"] = json!([
+            { "type": "compaction", "input_tokens": 1000, "output_tokens": 100 },
+            { "type": "message", "input_tokens": 5, "output_tokens": 9 },
+        ]);
+        let usage = Anthropic.assemble(events).unwrap().usage;
+        assert_eq!(usage, Some(Usage { input: 1005, cache_read: 70, cache_write: 0, output: 109 }));
     }
 
     #[test]

@@ -27,16 +27,25 @@ impl Dialect for Chat {
     }
 
     fn body(&self, model: &ModelConfig, request: &Request, max_tokens: u32) -> Value {
-        let on_openai = model.base_url.as_ref().is_none_or(|url| url.as_str().starts_with(OPENAI_URL));
-        let usual_field = if on_openai { "max_completion_tokens" } else { "max_tokens" };
         let mut body = json!({ "model": model.id, "stream": true, "stream_options": { "include_usage": true } });
-        body[model.max_tokens_field.as_deref().unwrap_or(usual_field)] = max_tokens.into();
+        body[self.limit_field(model)] = max_tokens.into();
         if !request.tools.is_empty() {
             body["tools"] = request.tools.iter().map(|tool| json!({ "type": "function", "function": tool })).collect();
         }
         let system = json!({ "role": "system", "content": request.system });
         body["messages"] = [system].into_iter().chain(request.messages.iter().flat_map(messages)).collect();
         body
+    }
+
+    fn limit_field<'a>(&self, model: &'a ModelConfig) -> &'a str {
+        let on_openai = model.base_url.as_ref().is_none_or(|url| url.as_str().starts_with(OPENAI_URL));
+        model.max_tokens_field.as_deref().unwrap_or(if on_openai { "max_completion_tokens" } else { "max_tokens" })
+    }
+
+    fn events(&self, whole: Value) -> Vec<Value> {
+        let choice = &whole["choices"][0];
+        let choice = json!({ "delta": choice["message"], "finish_reason": choice["finish_reason"] });
+        vec![json!({ "choices": [choice], "usage": whole["usage"], "error": whole["error"] })]
     }
 
     fn assemble(&self, events: Vec<Value>) -> Result<Turn, Failure> {

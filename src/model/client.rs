@@ -9,14 +9,16 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 use url::Url;
 
-use super::{Dialect, Failure, Message, Request, Turn, Usage, anthropic::Anthropic, chat::Chat, responses::Responses};
+use super::{
+    Dialect, Echo, Failure, Message, Request, Turn, Usage, anthropic::Anthropic, chat::Chat, responses::Responses,
+};
 use crate::{
     base::{Trouble, Usd},
     config::{Api, ModelConfig, Price, Settings},
     store::{Cap, Reservation, Store},
 };
 
-const TRIES: u32 = 5;
+pub const TRIES: u32 = 5;
 const FIRST_DELAY: Duration = Duration::from_millis(400);
 /// A longer `Retry-After` is left to the job queue.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
@@ -25,14 +27,14 @@ const MAX_REPLY_BYTES: usize = 64 << 20;
 /// A call that cannot afford this much output is not worth making.
 const LEAST_OUTPUT_TOKENS: u32 = 1024;
 /// For what a provider adds to a prompt: role markers, and its own instructions on tools.
-const FRAMING_TOKENS: u64 = 600;
+pub(super) const FRAMING_TOKENS: u64 = 600;
 /// Providers scale an image down before they count it.
-const IMAGE_TOKENS: u64 = 6000;
+pub(super) const IMAGE_TOKENS: u64 = 6000;
 
 pub struct Model {
     pub(super) config: ModelConfig,
     price: Price,
-    dialect: &'static dyn Dialect,
+    pub(super) dialect: &'static dyn Dialect,
     url: Url,
     http: reqwest::Client,
 }
@@ -101,8 +103,21 @@ impl Model {
     }
 
     pub async fn ask(&self, request: &Request<'_>, store: &Store, caps: &[Cap]) -> Result<Answer> {
-        let input_tokens = most_input_tokens(request)?;
-        let most_output = self.config.max_output_tokens.get();
+        let most = (most_input_tokens(request)?, self.config.max_output_tokens.get());
+        self.pay(most, |max_tokens| self.send(request, max_tokens), || false, store, caps).await
+    }
+
+    /// Tries `send` with as much output as the caps can pay for, up to `most_output`.
+    ///
+    /// A reply that `has_begun` to be used is not asked for again, and stays counted however it failed.
+    pub(super) async fn pay<Sending: Future<Output = Result<Turn, Failure>>>(
+        &self,
+        (input_tokens, most_output): (u64, u32),
+        send: impl Fn(u32) -> Sending,
+        has_begun: impl Fn() -> bool,
+        store: &Store,
+        caps: &[Cap],
+    ) -> Result<Answer> {
         let mut tries = 0;
         loop {
             let wanted = self.worst_case(input_tokens, LEAST_OUTPUT_TOKENS.min(most_output))
@@ -114,7 +129,7 @@ impl Model {
             };
             let unaffordable = ((*wanted.end() - reservation.amount).micros as f64 / self.price.output).ceil() as u32;
 
-            let failure = match self.send(request, most_output.saturating_sub(unaffordable)).await {
+            let failure = match send(most_output.saturating_sub(unaffordable)).await {
                 Ok(turn) => {
                     // With no usage reported, a token for every byte errs on the side of the budget.
                     let unreported =
@@ -124,7 +139,7 @@ impl Model {
                 }
                 Err(failure) => failure,
             };
-            if !matches!(failure, Failure::Cut | Failure::Broken(_)) {
+            if !matches!(failure, Failure::Cut | Failure::Broken(_)) && !has_begun() {
                 let mut transaction = store.begin().await?;
                 transaction.settle(&reservation, Usd::ZERO).await?;
                 transaction.commit().await?;
@@ -137,7 +152,7 @@ impl Model {
             let delay = if let Failure::Busy(_, Some(asked)) = failure { asked } else { backoff };
             let error = self.explain(failure, delay);
             tries += 1;
-            if tries == TRIES || delay > LONGEST_WAIT || Trouble::of(&error).retry_after.is_none() {
+            if tries == TRIES || delay > LONGEST_WAIT || Trouble::of(&error).retry_after.is_none() || has_begun() {
                 return Err(error);
             }
             tracing::info!("the model call failed; trying again in {:.1} s", delay.as_secs_f64());
@@ -151,12 +166,22 @@ impl Model {
     }
 
     pub(super) async fn send(&self, request: &Request<'_>, max_tokens: u32) -> Result<Turn, Failure> {
-        let mut body = self.dialect.body(&self.config, request, max_tokens);
+        self.exchange(self.dialect.body(&self.config, request, max_tokens), HeaderMap::new(), None).await
+    }
+
+    pub(super) async fn exchange(
+        &self,
+        mut body: Value,
+        headers: HeaderMap,
+        echo: Option<&Echo>,
+    ) -> Result<Turn, Failure> {
         for (name, value) in &self.config.extra {
             body[name] = value.clone();
         }
         let response =
-            self.http.post(self.url.clone()).json(&body).send().await.map_err(|error| match error.is_connect() {
+            self.http.post(self.url.clone()).headers(headers).json(&body).send().await.map_err(|error| match error
+                .is_connect()
+            {
                 true => Failure::Unreachable(anyhow!(error).root_cause().to_string()),
                 false => Failure::Cut,
             })?;
@@ -169,9 +194,15 @@ impl Model {
             std::future::ready(room > 0)
         });
         if !(status.is_success() && is_stream) {
-            let body = bytes.filter_map(|chunk| std::future::ready(chunk.ok().map(Vec::from))).concat().await;
-            return Err(Failure::of_response(status, &headers, &String::from_utf8_lossy(&body)));
+            let whole = bytes.filter_map(|chunk| std::future::ready(chunk.ok().map(Vec::from))).concat().await;
+            let whole = String::from_utf8_lossy(&whole);
+            echo.inspect(|echo| echo.keep(status, &whole));
+            if !status.is_success() || body["stream"] == true {
+                return Err(Failure::of_response(status, &headers, &whole));
+            }
+            return self.dialect.assemble(self.dialect.events(serde_json::from_str(&whole).map_err(|_| Failure::Cut)?));
         }
+        let bytes = bytes.inspect(|chunk| echo.iter().zip(chunk).for_each(|(echo, chunk)| echo.pass_on(chunk)));
         let (mut stream, mut events) = (pin!(sse_stream::SseByteStream::new(bytes)), vec![]);
         // Whether a stream that broke off was whole enough is for the dialect to say.
         while let Some(Ok(event)) = stream.next().await {

@@ -18,6 +18,8 @@ const TOO_LONG: &[&str] = &[
     "request_too_large",
 ];
 const NO_CREDIT: &[&str] = &["insufficient_quota", "spend_limit_reached", "billing_error", "credit balance"];
+/// Parts of the codes with which OpenAI fails a response for what the request holds.
+const LASTING: &[&str] = &["invalid_", "image", "policy", "data_residency"];
 
 #[derive(Debug, PartialEq)]
 pub enum Failure {
@@ -55,7 +57,11 @@ impl Failure {
     }
 
     pub fn in_stream(event: &Value) -> Self {
-        Self::by_wording(&event.to_string()).unwrap_or_else(|| Self::Broken(message(event)))
+        let code = string(event["error"].get("code").unwrap_or(&event["code"]));
+        let is_lasting =
+            event["error"]["type"] == "invalid_request_error" || LASTING.iter().any(|part| code.contains(part));
+        let by_code = if is_lasting { Self::Refused } else { Self::Broken };
+        Self::by_wording(&event.to_string()).unwrap_or_else(|| by_code(message(event)))
     }
 
     fn by_wording(body: &str) -> Option<Self> {
@@ -95,6 +101,13 @@ mod tests {
         assert_eq!(retry_after(None, Some("9"), now), Some(Duration::from_secs(9)));
         assert_eq!(retry_after(None, Some("Sat, 02 Jan 2027 10:00:30 GMT"), now), Some(Duration::from_secs(30)));
         assert_eq!(retry_after(None, Some("soon"), now), None);
+    }
+
+    #[test]
+    fn a_stream_that_fails_for_its_request_is_not_tried_again() {
+        let failure = |code| Failure::in_stream(&serde_json::json!({ "error": { "code": code, "message": "no" } }));
+        assert_eq!(["invalid_prompt", "bio_policy"].map(failure), [(); 2].map(|()| Failure::Refused("no".into())));
+        assert_eq!(failure("server_error"), Failure::Broken("no".into()));
     }
 
     #[test]

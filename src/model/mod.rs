@@ -5,9 +5,11 @@ mod chat;
 mod client;
 mod failure;
 mod probe;
+mod relay;
 mod responses;
 
-pub use client::{Answer, Model, Paid, assemble, is_at_its_maker};
+pub use client::{Answer, Model, Paid, TRIES, assemble, is_at_its_maker};
+pub use relay::{Echo, Foreign, Sizes};
 
 use std::sync::Arc;
 
@@ -28,6 +30,10 @@ trait Dialect: Sync {
     fn body(&self, model: &ModelConfig, request: &Request, max_tokens: u32) -> Value;
     /// Puts the events of one streamed reply together.
     fn assemble(&self, events: Vec<Value>) -> Result<Turn, Failure>;
+    /// The events that a reply which came whole would have been streamed as.
+    fn events(&self, whole: Value) -> Vec<Value>;
+    /// The field of a request that limits its reply.
+    fn limit_field<'a>(&self, model: &'a ModelConfig) -> &'a str;
 }
 
 pub struct Request<'a> {

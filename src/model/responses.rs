@@ -43,6 +43,16 @@ impl Dialect for Responses {
         body
     }
 
+    fn limit_field<'a>(&self, _: &'a ModelConfig) -> &'a str {
+        "max_output_tokens"
+    }
+
+    fn events(&self, whole: Value) -> Vec<Value> {
+        let done =
+            items(&whole["output"]).iter().map(|item| json!({ "type": "response.output_item.done", "item": item }));
+        done.chain([json!({ "type": format!("response.{}", string(&whole["status"])), "response": whole })]).collect()
+    }
+
     fn assemble(&self, events: Vec<Value>) -> Result<Turn, Failure> {
         let (mut output, mut response) = (vec![], None);
         for event in events {
@@ -63,6 +73,12 @@ impl Dialect for Responses {
                     ["call_id", "name", "arguments"].map(|field| string(&item[field]).to_owned());
                 item["arguments"] = replayable(&arguments).to_string().into();
                 calls.push(ToolCall { id, name, arguments });
+            } else if let Some(kind) = string(&item["type"]).strip_suffix("_call") {
+                // Of a tool that takes plain text, or one whose form the provider sets.
+                let input = ["input", "action", "operation", "arguments"].iter().find_map(|field| item.get(field));
+                let arguments = input.map(|input| input.as_str().map_or_else(|| input.to_string(), String::from));
+                let (id, name) = (string(&item["call_id"]).into(), item["name"].as_str().unwrap_or(kind).into());
+                calls.push(ToolCall { id, name, arguments: arguments.unwrap_or_default() });
             } else if item["type"] == "message" {
                 text.extend(items(&item["content"]).iter().map(|part| string(&part["text"])));
                 refused |= items(&item["content"]).iter().any(|part| part["type"] == "refusal");

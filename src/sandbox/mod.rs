@@ -26,9 +26,13 @@ use std::{
 
 use anyhow::Result;
 use async_trait::async_trait;
-use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, stream::BoxStream};
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    task::JoinSet,
+};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     base::text,
@@ -40,6 +44,7 @@ pub const WORKSPACE: &str = "/workspace";
 pub const HOME: &str = "/home/agent";
 /// The kernel's cap on processes lies this far above ours, so that the runner sees an excess and can name it.
 const PROCESS_HEADROOM: u64 = 32;
+const MAX_CONNECTIONS: usize = 256;
 
 pub fn backend(settings: &Settings) -> Result<Arc<dyn Backend>> {
     // Unlike our path, this still names the running binary after an upgrade has replaced the file.
@@ -135,6 +140,28 @@ pub struct Port {
     connections: BoxStream<'static, Box<dyn Duplex>>,
 }
 
+impl Port {
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    /// Gives each connection a task of its own, until the handle is dropped.
+    pub fn serve<Serving: Future<Output = Result<()>> + Send + 'static>(
+        mut self,
+        serve: impl Fn(Box<dyn Duplex>) -> Serving + Send + 'static,
+    ) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Some(client) = self.connections.next().await {
+                while connections.try_join_next().is_some() {}
+                if connections.len() < MAX_CONNECTIONS {
+                    connections.spawn(serve(client));
+                }
+            }
+        }))
+    }
+}
+
 /// Saved files, which are not evicted while this value lives.
 pub struct Snapshot {
     /// Differs between two snapshots, even when one replaced the other under its name.
@@ -152,6 +179,8 @@ pub struct Command {
     env: Vec<(String, String)>,
     timeout: Duration,
     output_limit: usize,
+    #[serde(skip)]
+    interruption: CancellationToken,
 }
 
 impl Command {
@@ -163,6 +192,7 @@ impl Command {
             env: vec![],
             timeout: Duration::from_secs(600),
             output_limit: 16 * 1024,
+            interruption: CancellationToken::new(),
         }
     }
 
@@ -187,6 +217,11 @@ impl Command {
 
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Once `interruption` is cancelled, the command ends as if its time were up. The sandbox lives on.
+    pub fn until(self, interruption: CancellationToken) -> Self {
+        Self { interruption, ..self }
     }
 
     /// How many bytes to keep of each stream, half from the start and half from the end.

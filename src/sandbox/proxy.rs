@@ -14,7 +14,6 @@ use axum::{
     http::{Method, Request, Response, StatusCode, Uri, header},
     response::IntoResponse,
 };
-use futures_util::StreamExt;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::{
     client::{
@@ -23,19 +22,18 @@ use hyper_util::{
     },
     rt::TokioIo,
 };
-use tokio::{net::TcpStream, sync::OnceCell, task::JoinSet};
+use tokio::{net::TcpStream, sync::OnceCell};
 use tokio_util::task::AbortOnDropHandle;
 use tower_service::Service;
 use url::{Position, Url};
 
 use super::{
-    Duplex, Port, Sandbox,
+    Duplex, Sandbox,
     registries::{Access, Guarded, Registries, is_public},
 };
 use crate::config::SandboxSettings;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_CONNECTIONS: usize = 256;
 
 /// Serves one sandbox until dropped.
 pub struct Proxy {
@@ -67,7 +65,7 @@ impl std::fmt::Display for Refused {
 impl Proxy {
     pub async fn open(sandbox: &mut dyn Sandbox, settings: &SandboxSettings) -> Result<Self> {
         let port = sandbox.forward_port().await?;
-        let url = format!("http://{}", port.address);
+        let url = port.url();
         let registries = Registries::detect(settings)?;
         let variables = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"];
         let env =
@@ -79,22 +77,12 @@ impl Proxy {
             addresses: Default::default(),
             http: OnceCell::new(),
         });
-        Ok(Self { env, _server: AbortOnDropHandle::new(tokio::spawn(accept(port, gate.clone()))), gate })
+        Ok(Self { env, gate: gate.clone(), _server: port.serve(move |client| serve(client, gate.clone())) })
     }
 
     /// Some of the `host:port` pairs that were turned away.
     pub fn refused(&self) -> Vec<String> {
         self.gate.refused.lock().expect("no holder panics").iter().cloned().collect()
-    }
-}
-
-async fn accept(mut port: Port, gate: Arc<Gate>) {
-    let mut connections = JoinSet::new();
-    while let Some(client) = port.connections.next().await {
-        while connections.try_join_next().is_some() {}
-        if connections.len() < MAX_CONNECTIONS {
-            connections.spawn(serve(client, gate.clone()));
-        }
     }
 }
 

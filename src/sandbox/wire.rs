@@ -3,7 +3,7 @@
 //! The runner greets with an empty frame. After `Run`, the host sends the command's input in frames and ends
 //! it with an empty one; the runner answers with the `Output`.
 
-use std::{io, time::Duration};
+use std::{io, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,8 @@ pub enum Request {
     Listen,
     /// What has been written so far does not count against the limit on disk.
     ForgetWrites,
+    /// Ends the command that is running. It has no answer, and does nothing if it comes too late.
+    Interrupt,
 }
 
 pub fn frame(payload: &[u8]) -> Vec<u8> {
@@ -103,7 +105,16 @@ impl<S: Duplex> Connection<S> {
     }
 
     async fn output(&mut self, command: &Command) -> Result<Output> {
-        Ok(postcard::from_bytes(&receive(&mut self.0, 2 * command.output_limit + FRAME_OVERHEAD).await?)?)
+        let (mut from, mut to) = tokio::io::split(&mut self.0);
+        let mut output = pin!(receive(&mut from, 2 * command.output_limit + FRAME_OVERHEAD));
+        let output = tokio::select! {
+            output = &mut output => output,
+            () = command.interruption.cancelled() => {
+                to.write_all(&frame(&postcard::to_stdvec(&Request::Interrupt)?)).await?;
+                output.await
+            }
+        };
+        Ok(postcard::from_bytes(&output?)?)
     }
 }
 

@@ -22,7 +22,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use rustix::{
-    net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags},
+    net::{RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags},
     process::{DumpableBehavior, Pid, Signal, WaitOptions},
 };
 
@@ -60,6 +60,7 @@ pub fn serve(limits: ResourceLimits, place: Place, connect: impl FnOnce() -> Res
             Request::Download(command) => answer(command, true)?,
             Request::Listen => send_listener(host)?,
             Request::ForgetWrites => watch.forget_writes(),
+            Request::Interrupt => {}
         }
     }
     Ok(())
@@ -101,8 +102,12 @@ fn run(
     let most_output = bytes(watch.limits.output_megabytes);
     thread::scope(|scope| {
         let (end, ended) = mpsc::channel();
-        let watchdog = scope.spawn(|| supervise(command, watch, ended));
-        scope.spawn(|| feed(host, stdin));
+        let feeder = scope.spawn(|| feed(host, stdin));
+        // Between a command's input and its end, the host has nothing to say but `Interrupt`.
+        let is_interrupted = move || {
+            feeder.is_finished() && rustix::net::recv(host, &mut [0], RecvFlags::PEEK | RecvFlags::DONTWAIT).is_ok()
+        };
+        let watchdog = scope.spawn(|| supervise(command, watch, ended, is_interrupted));
         let readers = [(stdout, is_download), (stderr, false)].map(|(stream, is_passed_on)| {
             let end = end.clone();
             scope.spawn(move || {
@@ -131,12 +136,17 @@ fn run(
 }
 
 /// Waits for the command to end or to pass a limit, then ends every process.
-fn supervise(command: &Command, watch: &mut Watch, ended: mpsc::Receiver<Exit>) -> Exit {
+fn supervise(
+    command: &Command,
+    watch: &mut Watch,
+    ended: mpsc::Receiver<Exit>,
+    is_interrupted: impl Fn() -> bool,
+) -> Exit {
     let started = Instant::now();
     let exit = loop {
         match ended.recv_timeout(watch::INTERVAL) {
             Ok(exit) => break exit,
-            Err(RecvTimeoutError::Timeout) if started.elapsed() < command.timeout => {}
+            Err(RecvTimeoutError::Timeout) if started.elapsed() < command.timeout && !is_interrupted() => {}
             Err(_) => break Exit::TimedOut,
         }
         if let Some(limit) = watch.exceeded() {
