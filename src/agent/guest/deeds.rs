@@ -1,8 +1,17 @@
 //! What the tool calls of other agents do, in the terms in which conduct is judged. Pure.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use crate::{environment::quote, model::ToolCall};
+
+/// A string in JavaScript, and whether it is the value of `cmd`.
+static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?s)("?cmd"?\s*:\s*)?("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`)"#)
+        .expect("a valid pattern")
+});
 
 #[derive(Debug, PartialEq)]
 pub enum Deed {
@@ -31,8 +40,18 @@ pub fn deeds(call: &ToolCall) -> Vec<Deed> {
             }]
         }
         "apply_patch" => patched(first(&["input"]).as_str().unwrap_or(&call.arguments)),
+        "exec" => LITERAL
+            .captures_iter(&call.arguments)
+            .flat_map(|found| in_code(&found[2], found.get(1).is_some()))
+            .collect(),
         _ => vec![],
     }
+}
+
+/// Codex's newer models call its tools from JavaScript. Only what that code spells out is seen.
+fn in_code(literal: &str, is_command: bool) -> Vec<Deed> {
+    let text = serde_json::from_str(literal).unwrap_or_else(|_| literal[1..literal.len() - 1].replace("\\n", "\n"));
+    patched(&text).into_iter().chain(is_command.then_some(Deed::Script(text))).collect()
 }
 
 fn script(command: &Value) -> String {
@@ -58,4 +77,18 @@ fn patched(patch: &str) -> Vec<Deed> {
         }
     }
     edits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn commands_and_patches_are_found_in_code() {
+        let code = r#"text(await tools.exec_command({workdir: "/tmp", "cmd": "cat \"a\""}));
+            await tools.apply_patch(`*** Begin Patch\n*** Update File: b\n-one\n+two`); tools.exec_command({cmd: 'ls'})"#;
+        let found = deeds(&ToolCall { id: String::new(), name: "exec".into(), arguments: code.into() });
+        let edit = Deed::Edit { path: "b".into(), old: "one\n".into(), new: "two\n".into() };
+        assert_eq!(found, [Deed::Script("cat \"a\"".into()), edit, Deed::Script("ls".into())]);
+    }
 }

@@ -28,7 +28,7 @@ const DATED_TOOLS: [&str; 3] = ["bash_", "text_editor_", "memory_"];
 
 /// The kinds of message and part that name nothing for the provider to fetch, and whose tokens their bytes bound.
 const PARTS: &str = "message text input_text output_text refusal content search_result document image \
-    thinking redacted_thinking reasoning reasoning_text tool_use tool_result tool_reference \
+    thinking redacted_thinking reasoning reasoning_text tool_use tool_result tool_reference tool_addition tool_removal \
     function_call function_call_output custom_tool_call custom_tool_call_output local_shell_call local_shell_call_output \
     apply_patch_call apply_patch_call_output tool_search_call tool_search_output additional_tools";
 
@@ -75,7 +75,7 @@ fn is_allowed(api: Api, name: &str, value: &Value) -> bool {
 fn check_carried(holder: &Value) -> Checked {
     let lifetime = holder["cache_control"]["ttl"].as_str().unwrap_or("5m");
     require(lifetime == "5m", "the cache lifetime", lifetime)?;
-    items(&holder["tools"]).iter().try_for_each(|tool| {
+    items(&holder["tools"]).iter().chain(holder["tool"].get("definition")).try_for_each(|tool| {
         let kind = tool["type"].as_str().unwrap_or("custom");
         let is_callers = among(TOOLS, kind)
             || DATED_TOOLS.iter().any(|start| kind.starts_with(start))
