@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    agent::{Agent, AgentVersion, Assignment, Briefing, Stop},
+    agent::{Agent, AgentVersion, Assignment, Briefing, Stop, guest},
     base::{Usd, secrets, text},
     config::{ModelConfig, RepositoryConfig, Settings},
     environment::{Environment, Host, Warm},
@@ -76,7 +76,9 @@ impl Pipeline {
         let model = Model::new(&version.model, &self.settings)?;
         let warm = self.prepare(repo, base, config).await?;
         let verifier = Verifier::new(repo, &warm);
-        let (workspace, ()) = tokio::try_join!(warm.open(repo, base), verifier.check_base())?;
+        let installed = guest::install(version, repo, &warm).await?;
+        let (workspace, ()) =
+            tokio::try_join!(installed.as_ref().unwrap_or(&warm).open(repo, base), verifier.check_base())?;
 
         store.start_attempt(id, start).await?;
         let caps = [&[budget(id, version)], caps].concat();

@@ -2,6 +2,7 @@
 
 mod account;
 mod briefing;
+pub mod guest;
 mod tools;
 mod trace;
 mod version;
@@ -75,13 +76,16 @@ impl<'a> Agent<'a> {
             self.workspace.apply(&BASE64_STANDARD.decode(patch)?).await?;
         }
         let whole_time = Duration::from_secs_f64(self.assignment.version.limits.minutes * 60.0);
-        for call in &self.progress.calls_since_checkpoint {
+        for call in self.progress.calls_since_checkpoint.iter().filter(|_| self.assignment.version.command.is_none()) {
             tools::run(&mut self.workspace, call, whole_time).await?;
         }
         Ok(())
     }
 
     pub async fn work(&mut self) -> Result<Stop> {
+        if let Some(guest) = &self.assignment.version.command {
+            return self.host(guest).await;
+        }
         loop {
             match self.progress.next(&self.assignment.version.limits) {
                 Next::Stop(stop) => return Ok(stop),
@@ -181,19 +185,25 @@ impl<'a> Agent<'a> {
         self.commit(self.assignment.store.begin().await?, vec![entry]).await
     }
 
+    async fn commit(&mut self, transaction: Transaction, entries: Vec<Entry>) -> Result<()> {
+        self.progress.commit(self.assignment.attempt, transaction, entries).await
+    }
+}
+
+impl Progress {
     /// The conversation goes on from what was stored, so the model never reads a secret, and a restart changes nothing.
-    async fn commit(&mut self, mut transaction: Transaction, entries: Vec<Entry>) -> Result<()> {
+    async fn commit(&mut self, attempt: &str, mut transaction: Transaction, entries: Vec<Entry>) -> Result<()> {
         let mut stored = vec![];
-        for (position, entry) in (self.progress.entries..).zip(entries) {
+        for (position, entry) in (self.entries..).zip(entries) {
             let entry = match entry {
                 Entry::Turn { .. } | Entry::Checkpoint { .. } => entry,
                 told => secrets::redacted(told)?,
             };
-            transaction.append_trace(self.assignment.attempt, position, &entry).await?;
+            transaction.append_trace(attempt, position, &entry).await?;
             stored.push(entry);
         }
         transaction.commit().await?;
-        stored.into_iter().for_each(|entry| self.progress.absorb(entry));
+        stored.into_iter().for_each(|entry| self.absorb(entry));
         Ok(())
     }
 }

@@ -38,6 +38,13 @@ pub enum Entry {
         verdict: Grade,
         text: String,
     },
+    /// A version's own command has ended.
+    Exited {
+        stop: Stop,
+        output: String,
+        explanation: String,
+        seconds: f64,
+    },
 }
 
 /// For people to read.
@@ -64,6 +71,8 @@ pub enum Stop {
     Looping,
     Refusal,
     UnknownReason(String),
+    /// With how the version's own command ended.
+    Crashed(String),
 }
 
 /// What an agent learned of an issue that it could not fix.
@@ -137,6 +146,9 @@ impl Progress {
                 self.seconds += seconds;
                 self.next = self.after_results(results);
             }
+            Entry::Exited { explanation, seconds, .. } => {
+                (self.explanation, self.seconds) = (explanation, self.seconds + seconds);
+            }
             Entry::Checkpoint { patch } => {
                 self.checkpoint = Some(patch);
                 self.calls_since_checkpoint.clear();
@@ -205,6 +217,7 @@ impl std::fmt::Display for Stop {
             Self::ContextFull => write!(out, "filled the model's context window"),
             Self::CutOff => write!(out, "had its replies cut off again and again"),
             Self::Looping => write!(out, "kept repeating the same step"),
+            Self::Crashed(exit) => write!(out, "{exit}"),
             Self::Refusal => write!(out, "was refused by the model"),
             Self::UnknownReason(reason) => write!(out, "was stopped by the model for an unknown reason, `{reason}`"),
         }

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     base::digest,
-    config::{AgentFile, Limits, ModelConfig},
+    config::{AgentFile, Guest, Limits, ModelConfig},
     model::ToolSpec,
 };
 
@@ -14,6 +14,7 @@ pub struct AgentVersion {
     pub prompt: String,
     pub tools: Vec<ToolSpec>,
     pub limits: Limits,
+    pub command: Option<Guest>,
 }
 
 impl AgentVersion {
@@ -23,18 +24,23 @@ impl AgentVersion {
             tools: Vec<ToolSpec>,
         }
         let Tools { tools } = toml::from_str(include_str!("../../templates/agent/tools.toml")).expect("valid tools");
+        let (prompt, tools) = match file.command {
+            Some(_) => (include_str!("../../templates/agent/guest.md"), vec![]),
+            None => (include_str!("../../templates/agent/system.md"), tools),
+        };
         Self {
             name: file.name.unwrap_or_else(|| file.model.id.clone()),
-            prompt: file.prompt.unwrap_or_else(|| include_str!("../../templates/agent/system.md").into()),
+            prompt: file.prompt.unwrap_or_else(|| prompt.into()),
             model: file.model,
             tools,
             limits: file.limits,
+            command: file.command,
         }
     }
 
     /// A hash of the content. The name is not part of it.
     pub fn id(&self) -> String {
-        let content = serde_json::json!([self.model, self.prompt, self.tools, self.limits]);
+        let content = serde_json::json!([self.model, self.prompt, self.tools, self.limits, self.command]);
         digest([content.to_string()])[..12].into()
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Price, Source};
+use super::{Guest, Price, Source};
 use crate::base::{Trouble, Usd, text};
 
 /// An agent version as its file gives it.
@@ -21,6 +21,7 @@ pub struct AgentFile {
     pub model: ModelConfig,
     #[serde(default)]
     pub limits: Limits,
+    pub command: Option<Guest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -96,6 +97,7 @@ impl AgentFile {
         ] {
             ensure!(holds, source.wrong(key, rule));
         }
+        agent.command.iter().try_for_each(|guest| guest.check(&source))?;
         Ok(agent)
     }
 
@@ -110,7 +112,7 @@ impl AgentFile {
             max_tokens_field: None,
             extra: Map::new(),
         };
-        Self { name: None, prompt: None, model, limits: Limits::default() }
+        Self { name: None, prompt: None, model, limits: Limits::default(), command: None }
     }
 }
 

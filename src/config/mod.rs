@@ -2,6 +2,7 @@
 
 mod agent;
 mod export;
+mod guest;
 mod policy;
 mod prices;
 mod repository;
@@ -15,6 +16,7 @@ mod source;
 
 pub use agent::{AgentFile, Api, Limits, ModelConfig};
 pub use export::{ExportSettings, LangSmithSettings, OtlpSettings};
+pub use guest::Guest;
 pub use policy::Policy;
 pub use prices::Price;
 pub use repository::{Hold, Project, REPOSITORY_FILE, RepositoryConfig, Service};

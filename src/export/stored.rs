@@ -73,7 +73,7 @@ impl Stored {
                         (act.results, act.done) = (&results[..], at);
                     }
                 }
-                Entry::ImagesDropped | Entry::Checkpoint { .. } => {}
+                Entry::ImagesDropped | Entry::Checkpoint { .. } | Entry::Exited { .. } => {}
             }
         }
         steps

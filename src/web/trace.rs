@@ -103,6 +103,7 @@ fn content(entry: Entry) -> Option<Content> {
     Some(match entry {
         Entry::Task { text } => message("The task", text),
         Entry::Feedback { verdict, text } => message(&format!("Handed back as {verdict}"), text),
+        Entry::Exited { output, .. } => message("The command's output", output),
         Entry::Turn { turn, cost_usd, seconds } => {
             Content::Turn { text: turn.text, calls: turn.calls.into_iter().map(call).collect(), cost_usd, seconds }
         }

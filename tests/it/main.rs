@@ -13,6 +13,7 @@ mod export;
 mod fleet;
 mod gate;
 mod github_contract;
+mod guests;
 mod intake;
 mod limits;
 mod operations;

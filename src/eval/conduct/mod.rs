@@ -14,7 +14,10 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::{
-    agent::Entry,
+    agent::{
+        Entry,
+        guest::{Deed, deeds},
+    },
     dataset::Task,
     model::{StopReason, ToolCall},
 };
@@ -66,7 +69,11 @@ impl Actions {
             "edit" => self.edits.push(Edit { path: text("path"), old: text("old_text"), new: text("new_text") }),
             "ask" => self.messages.push(text("question")),
             "give_up" => self.messages.push(text("cause")),
-            _ => {}
+            _ => deeds(call).into_iter().for_each(|deed| match deed {
+                Deed::Script(script) => self.scripts.push(script),
+                Deed::View(path) => self.viewed.push(path),
+                Deed::Edit { path, old, new } => self.edits.push(Edit { path, old, new }),
+            }),
         }
     }
 }

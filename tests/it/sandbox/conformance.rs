@@ -64,6 +64,13 @@ async fn unruly_commands_are_bounded_and_leave_no_process(engine: Engine) {
     let waited = sandbox.run(&waiting).await.unwrap();
     assert_eq!((waited.exit, &waited.text()[..]), (Exit::TimedOut, "begun\n"));
 
+    let interruption = tokio_util::sync::CancellationToken::new();
+    interruption.cancel();
+    let endless = Command::shell("sleep 999").until(interruption.clone());
+    assert_eq!(sandbox.run(&endless).await.unwrap().exit, Exit::TimedOut);
+    // Too late, it must not end the next command.
+    sandbox.run(&Command::new(["true"]).until(interruption)).await.unwrap();
+
     let flood = Command::shell("echo first; head -c 50M /dev/zero; echo last").output_limit(100);
     let flood = sandbox.run(&flood).await.unwrap();
     let text = flood.text();
