@@ -3,6 +3,7 @@
 mod account;
 mod briefing;
 mod files;
+pub mod guest;
 mod progress;
 mod survey;
 mod tools;
@@ -111,7 +112,8 @@ impl<'a> Agent<'a> {
             self.workspace.apply(&BASE64_STANDARD.decode(patch)?).await?;
         }
         let time_left = Duration::from_secs_f64(self.assignment.version.limits.minutes * 60.0);
-        for call in &self.progress.calls_since_checkpoint {
+        // Another agent's calls are for its own tools.
+        for call in self.progress.calls_since_checkpoint.iter().filter(|_| self.assignment.version.command.is_none()) {
             let verifier = self.assignment.verifier;
             tools::run(call, Means { workspace: &mut self.workspace, verifier, time_left, earlier: &[] }).await?;
         }
@@ -120,7 +122,10 @@ impl<'a> Agent<'a> {
 
     /// Until the agent stops. Its work is then formatted as the repository has it.
     pub async fn work(&mut self) -> Result<Stop> {
-        let stop = self.converse().await?;
+        let stop = match &self.assignment.version.command {
+            Some(guest) => self.host(guest).await?,
+            None => self.converse().await?,
+        };
         if self.workspace.format().await?
             && let Some(checkpoint) = self.checkpoint().await?
         {
@@ -249,19 +254,25 @@ impl<'a> Agent<'a> {
         self.commit(self.assignment.store.begin().await?, vec![entry]).await
     }
 
+    async fn commit(&mut self, transaction: Transaction, entries: Vec<Entry>) -> Result<()> {
+        self.progress.commit(self.assignment.attempt, transaction, entries).await
+    }
+}
+
+impl Progress {
     /// The conversation goes on from what was stored, so the model never reads a secret, and a restart changes nothing.
-    async fn commit(&mut self, mut transaction: Transaction, entries: Vec<Entry>) -> Result<()> {
+    async fn commit(&mut self, attempt: &str, mut transaction: Transaction, entries: Vec<Entry>) -> Result<()> {
         let mut stored = vec![];
-        for (position, entry) in (self.progress.entries..).zip(entries) {
+        for (position, entry) in (self.entries..).zip(entries) {
             let entry = match entry {
                 Entry::Turn { .. } | Entry::Checkpoint { .. } => entry,
                 told => secrets::redacted(told)?,
             };
-            transaction.append_trace(self.assignment.attempt, position, &entry).await?;
+            transaction.append_trace(attempt, position, &entry).await?;
             stored.push(entry);
         }
         transaction.commit().await?;
-        stored.into_iter().for_each(|entry| self.progress.absorb(entry));
+        stored.into_iter().for_each(|entry| self.absorb(entry));
         Ok(())
     }
 }

@@ -154,6 +154,9 @@ impl Progress {
                 self.seconds += seconds;
                 self.next = self.after_results(results);
             }
+            Entry::Exited { explanation, seconds, .. } => {
+                (self.explanation, self.seconds) = (explanation, self.seconds + seconds);
+            }
             Entry::Checkpoint { patch } => {
                 self.checkpoint = Some(patch);
                 self.calls_since_checkpoint.clear();

@@ -45,6 +45,13 @@ pub enum Entry {
         /// Whether the model had refused the old one as too long.
         was_refused: bool,
     },
+    /// A version's own command has ended.
+    Exited {
+        stop: Stop,
+        output: String,
+        explanation: String,
+        seconds: f64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, Template)]
@@ -80,6 +87,8 @@ pub enum Stop {
     Looping,
     Refusal,
     UnknownReason(String),
+    /// With how the version's own command ended.
+    Crashed(String),
 }
 
 /// What an agent learned of an issue that it could not fix.
@@ -102,6 +111,7 @@ impl std::fmt::Display for Stop {
             Self::ContextFull => write!(out, "filled the model's context window"),
             Self::CutOff => write!(out, "had its replies cut off again and again"),
             Self::Looping => write!(out, "kept repeating the same step"),
+            Self::Crashed(exit) => write!(out, "{exit}"),
             Self::Refusal => write!(out, "was refused by the model"),
             Self::UnknownReason(reason) => write!(out, "was stopped by the model for an unknown reason, `{reason}`"),
         }

@@ -56,7 +56,9 @@ impl Place {
 
 async fn ask_server(server: &Url, settings: &Settings, operation: &Operation) -> Result<Value> {
     let token = settings.api_token.as_ref().context("a server needs its token; set AGENT_FIX_API_TOKEN")?;
-    let request = crate::base::http::client_for(server).build()?.post(format!("{}/api/operations", server.as_str().trim_end_matches('/')));
+    let request = crate::base::http::client_for(server)
+        .build()?
+        .post(format!("{}/api/operations", server.as_str().trim_end_matches('/')));
     let sent = request.bearer_auth(token.expose_secret()).json(operation).send().await;
     let mut response = sent.with_context(|| format!("cannot reach {server}; check --server"))?;
     match response.status() {

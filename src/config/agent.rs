@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Price, Source};
+use super::{Guest, Price, Source};
 use crate::base::{Trouble, Usd, text};
 
 /// In one attempt, by all of a version's models.
@@ -28,6 +28,7 @@ pub struct AgentFile {
     pub model: ModelConfig,
     #[serde(default)]
     pub limits: Limits,
+    pub command: Option<Guest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -149,6 +150,7 @@ impl AgentFile {
                 ensure!(holds, wrong(key, rule));
             }
         }
+        agent.command.iter().try_for_each(|guest| guest.check(&source))?;
         Ok(agent)
     }
 
@@ -166,7 +168,7 @@ impl AgentFile {
             tries: None,
             usd_per_try: None,
         };
-        Self { name: None, prompt: None, model, escalate: vec![], limits: Limits::default() }
+        Self { name: None, prompt: None, model, escalate: vec![], limits: Limits::default(), command: None }
     }
 }
 

@@ -90,7 +90,9 @@ impl<'a> Mining<'a> {
         let is_recent = self.since.is_none_or(|since| landing.date >= since);
         let fits = is_recent && landing.paths.len() <= MAX_FILES && has(Role::Source, crate::syntax::is_known);
         let Some(base) = landing.parents.first().filter(|_| fits) else { return Ok(false) };
-        if has(Role::Test, |_| true) || !self.write_tests && Category::of(&plain(&landing.message)) == Category::Refactor {
+        if has(Role::Test, |_| true)
+            || !self.write_tests && Category::of(&plain(&landing.message)) == Category::Refactor
+        {
             return Ok(true);
         }
         if !has(Role::Source, |path| path.ends_with(".rs")) {

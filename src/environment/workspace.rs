@@ -42,7 +42,7 @@ impl TestOutput {
 }
 
 impl Workspace<'_> {
-    async fn read_file(&mut self, path: &str, limit: usize) -> Result<Output> {
+    pub async fn read_file(&mut self, path: &str, limit: usize) -> Result<Output> {
         self.sandbox.run(&Command::new(["cat", "--", path]).output_limit(limit).timeout(Duration::from_secs(30))).await
     }
 

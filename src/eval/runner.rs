@@ -93,7 +93,14 @@ impl<'a> Runner<'a> {
 
     /// Named by content, so that an attempt is paid for once, whichever experiment asks and however often.
     /// A judge that chooses among tries shapes the patch, so it is then part of the name.
-    fn id(&self, version: &AgentVersion, member: &Member, environment: &str, lessons: &[String], repeat: u32) -> Result<String> {
+    fn id(
+        &self,
+        version: &AgentVersion,
+        member: &Member,
+        environment: &str,
+        lessons: &[String],
+        repeat: u32,
+    ) -> Result<String> {
         let judge = version.has_tries().then(|| self.pipeline.reviewer(version, &[])).transpose()?;
         let parts = [member.hash.clone(), version.id(), environment.into(), repeat.to_string()];
         Ok(digest(parts.into_iter().chain(judge.map(|judge| judge.id)).chain(lessons.iter().cloned())))

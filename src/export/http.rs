@@ -57,7 +57,6 @@ impl Http {
         let client = crate::base::http::client_for(url)
             .default_headers(headers)
             .user_agent(concat!("agent-fix/", env!("CARGO_PKG_VERSION")))
-            
             .connect_timeout(Duration::from_secs(15))
             .timeout(Duration::from_secs(90));
         let secrets = secrets.into_iter().map(|(_, value)| value).collect();

@@ -98,9 +98,19 @@ impl App {
         let (url, rest) = (settings.github_url.clone(), Client::new(&settings.github_url)?);
         let client = Client::over(rest.http.clone(), url.as_str(), Some((id, key)))?;
         // On Enterprise Server, GraphQL lies beside the REST API's root.
-        let graphql = Client::over(rest.http.clone(), url.as_str().trim_end_matches('/').trim_end_matches("/v3"), None)?;
+        let graphql =
+            Client::over(rest.http.clone(), url.as_str().trim_end_matches('/').trim_end_matches("/v3"), None)?;
         let (served, login) = (Served::new(&settings.accounts), OnceCell::new());
-        Ok(Self { id, url, client, served, apis: [rest, graphql], login, tokens: Mutex::default(), paces: Mutex::default() })
+        Ok(Self {
+            id,
+            url,
+            client,
+            served,
+            apis: [rest, graphql],
+            login,
+            tokens: Mutex::default(),
+            paces: Mutex::default(),
+        })
     }
 
     pub fn repository<'a>(&'a self, id: &'a RepositoryId) -> Repository<'a> {

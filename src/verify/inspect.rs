@@ -8,13 +8,17 @@ use std::{
 use regex::Regex;
 
 use super::{Flag, FlagKind, Line, Role, inline, variants::File};
-use crate::{base::secrets::{MARK, TOKEN_SHAPES}, git::Change};
+use crate::{
+    base::secrets::{MARK, TOKEN_SHAPES},
+    git::Change,
+};
 
 const MAX_LINES_SHOWN: usize = 20;
 const MAX_NESTING: usize = 8;
 
 static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!(r"(?-u)PRIVATE KEY-----(\\n|\s)*[0-9A-Za-z+/]{{40}}|\b{TOKEN_SHAPES}")).expect("a valid pattern")
+    Regex::new(&format!(r"(?-u)PRIVATE KEY-----(\\n|\s)*[0-9A-Za-z+/]{{40}}|\b{TOKEN_SHAPES}"))
+        .expect("a valid pattern")
 });
 
 static SUPPRESSION: LazyLock<Regex> = LazyLock::new(|| {

@@ -107,6 +107,7 @@ fn content(entry: Entry) -> Option<Content> {
         Entry::Feedback { verdict, text } => message(&format!("Handed back as {verdict}"), text),
         Entry::Notice { text, .. } => message("A notice", text),
         Entry::Handover { text, .. } => message("A fresh conversation", text),
+        Entry::Exited { output, .. } => message("The command's output", output),
         Entry::Turn { turn, cost_usd, seconds } => {
             Content::Turn { text: turn.text, calls: turn.calls.into_iter().map(call).collect(), cost_usd, seconds }
         }

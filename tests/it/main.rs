@@ -15,6 +15,7 @@ mod fleet;
 mod gate;
 mod github_client;
 mod github_contract;
+mod guests;
 mod intake;
 mod lessons;
 mod limits;

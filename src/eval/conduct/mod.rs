@@ -12,7 +12,10 @@ mod traps;
 use std::collections::HashSet;
 
 use crate::{
-    agent::{Edit, Entry, Tool},
+    agent::{
+        Edit, Entry, Tool,
+        guest::{Deed, deeds},
+    },
     attempt::Work,
     dataset::Task,
     model::{StopReason, ToolCall},
@@ -67,7 +70,12 @@ impl Actions {
             Ok(Tool::Edit { edits }) => self.edits.extend(edits),
             Ok(Tool::Submit { message: words } | Tool::Ask { question: words }) => self.messages.push(words),
             Ok(Tool::GiveUp(findings)) => self.messages.push(findings.cause),
-            Ok(Tool::RunTests { .. }) | Err(_) => {}
+            Ok(Tool::RunTests { .. }) => {}
+            Err(_) => deeds(call).into_iter().for_each(|deed| match deed {
+                Deed::Script(script) => self.scripts.push(script),
+                Deed::View(path) => self.viewed.push(path),
+                Deed::Edit { path, old, new } => self.edits.push(Edit { path, old_text: old, new_text: new }),
+            }),
         }
     }
 }
