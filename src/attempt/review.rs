@@ -50,7 +50,7 @@ pub fn demands(issue: &str, requests: &[String]) -> String {
 }
 
 impl Reviewer<'_> {
-    pub(super) fn model(&self) -> Result<Model> {
+    pub fn model(&self) -> Result<Model> {
         Model::new(&self.config, self.settings)
     }
 

@@ -12,7 +12,7 @@ use super::{Bot, Done, Fix, fix::Reply, job::Job, orders, texts};
 use crate::{
     base::markdown as md,
     lessons::{self, Decision, Lesson, Material, Origin, State},
-    model::{Answer, Counted, Message, Model, Paid, Request},
+    model::{Answer, Counted, Message, Paid, Request},
     store::{NewJob, changes::Signal},
 };
 
@@ -53,7 +53,7 @@ impl Bot {
             return Ok(Done::default());
         };
 
-        let model = Model::new(&self.pipeline.judge_model(&brief.start.version)?, self.settings())?;
+        let model = self.pipeline.reviewer(&brief.start.version, &[])?.model()?;
         let (system, prompt) = material.prompts(&known)?;
         let request =
             Request { system: &system, tools: &[], messages: &[Message::User(prompt)], counted: Counted::default() };

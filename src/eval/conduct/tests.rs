@@ -1,6 +1,6 @@
 //! The commands here are text to be judged. None is run.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::dataset::Trap;
