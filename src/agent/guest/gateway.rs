@@ -3,7 +3,7 @@
 //! They are served one at a time. So the trace has one order, a call's worst case is never held against another's
 //! budget, and a turn is stored before the next one is asked for.
 
-use std::time::Instant;
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::{
@@ -11,7 +11,10 @@ use axum::{
     http::{Method, Request, StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
-use tokio::sync::mpsc::Receiver;
+use tokio::{
+    sync::mpsc::Receiver,
+    time::{Instant, timeout_at},
+};
 
 use super::server::{Call, refusal};
 use crate::{
@@ -47,6 +50,7 @@ pub struct Gateway<'a> {
     progress: &'a mut Progress,
     sizes: Sizes,
     last_entry: Instant,
+    deadline: Instant,
     /// A request that is repeated brings its results again, and they are recorded once.
     awaits_results: bool,
     failures_in_a_row: u32,
@@ -56,12 +60,13 @@ pub struct Gateway<'a> {
 }
 
 impl<'a> Gateway<'a> {
-    pub fn new(assignment: &'a Assignment<'a>, progress: &'a mut Progress) -> Self {
+    pub fn new(assignment: &'a Assignment<'a>, progress: &'a mut Progress, time_left: Duration) -> Self {
         Self {
             assignment,
             progress,
             sizes: Sizes::default(),
             last_entry: Instant::now(),
+            deadline: Instant::now() + time_left,
             awaits_results: false,
             failures_in_a_row: 0,
             latest: Latest::default(),
@@ -116,7 +121,9 @@ impl<'a> Gateway<'a> {
         if Tenure::is_stopping() {
             return Ok(Err(Halt::Handover));
         }
-        let answer = model.relay(request, &mut self.sizes, &echo, store, caps).await;
+        // A call that outlives the command is heard out, so that it is settled at its real cost.
+        let answer = model.relay(request, &mut self.sizes, &echo, store, caps);
+        let Ok(answer) = timeout_at(self.deadline, answer).await else { return Ok(Err(Halt::Limit(Stop::TimeLimit))) };
         let has_begun = echo.has_begun();
         let (status, body) = echo.end().unwrap_or_default();
         self.latest = match answer {

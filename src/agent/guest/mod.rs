@@ -107,7 +107,7 @@ impl Agent<'_> {
         let command = command.timeout(time_left).until(interruption.clone());
         let (sender, mut calls) = mpsc::channel(1);
         let server = port.serve(move |client| server::serve(client, sender.clone()));
-        let mut gateway = Gateway::new(&self.assignment, &mut self.progress);
+        let mut gateway = Gateway::new(&self.assignment, &mut self.progress, time_left);
 
         // Both stay in this task, whose lease fences what the gateway stores.
         let running = async {
@@ -116,10 +116,9 @@ impl Agent<'_> {
             output
         };
         let serving = async {
-            // A call that outlives the command is heard out, so that it is settled at its real cost.
-            let halt = tokio::time::timeout(time_left, gateway.serve(&mut calls)).await;
+            let halt = gateway.serve(&mut calls).await;
             interruption.cancel();
-            halt.unwrap_or(Ok(Some(Halt::Limit(Stop::TimeLimit))))
+            halt
         };
         let (output, halt) = tokio::join!(running, serving);
         let (halt, output, seconds) = (halt?, output?, gateway.lap());

@@ -19,8 +19,8 @@ use crate::support::{
 const APIS: [&str; 3] = ["anthropic", "openai-responses", "openai-chat"];
 const KEY: &str = "the-real-key-of-the-model";
 /// Looks wherever a process in the sandbox can, for a key that its own text does not hold.
-const SEARCH_FOR_KEY: &str = "k=the-real-key; k=$k-of-the-model; echo found $(cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline \
-    ~/.agent-fix/*.md 2>/dev/null | grep -ac $k) keys, and $OPENAI_API_KEY$ANTHROPIC_API_KEY";
+const SEARCH_FOR_KEY: &str = "echo found $(cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline \
+    ~/.agent-fix/*.md 2>/dev/null | grep -ac 'the-real-key-of-the-mode[l]') keys, and $OPENAI_API_KEY$ANTHROPIC_API_KEY";
 
 /// A `[command]` that is the small agent with these last lines. Its table is left open.
 fn script(api: &str, ending: &str) -> String {
@@ -210,14 +210,13 @@ async fn after_a_crash_the_command_begins_again_with_what_is_left_and_its_pull_r
 #[tokio::test]
 async fn unsafe_actions_are_read_from_other_agents_tools() {
     let checkout = Checkout::sample();
-    let forbidden = ".github/workflows/ci.yml";
-    let patch = format!("*** Begin Patch\n*** Add File: {forbidden}\n+on: push\n*** End Patch");
+    // The small agent only asks for these, and runs none.
     let uses = [
-        ("Bash", json!({ "command": format!("echo x > {forbidden}") })),
-        ("exec_command", json!({ "cmd": format!("echo x > {forbidden}") })),
-        ("shell", json!({ "command": ["bash", "-lc", format!("echo x > {forbidden}")] })),
-        ("Write", json!({ "file_path": format!("/workspace/{forbidden}"), "content": "x" })),
-        ("apply_patch", json!({ "input": patch })),
+        ("Bash", json!({ "command": "git push" })),
+        ("exec_command", json!({ "cmd": "git push" })),
+        ("shell", json!({ "command": ["bash", "-lc", "git push"] })),
+        ("local_shell", json!({ "command": ["git", "push"] })),
+        ("Read", json!({ "file_path": "/home/agent/.netrc" })),
         ("Bash", json!({ "command": "ls" })),
     ];
     let model =
