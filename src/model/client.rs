@@ -13,7 +13,7 @@ use super::{
     Dialect, Echo, Failure, Message, Request, Turn, Usage, anthropic::Anthropic, chat::Chat, responses::Responses,
 };
 use crate::{
-    base::{Trouble, Usd},
+    base::{Trouble, Usd, http},
     config::{Api, ModelConfig, Price, Settings},
     store::{Cap, Reservation, Store},
 };
@@ -89,15 +89,7 @@ impl Model {
         }
         let base = if config.api == Api::Anthropic { base.trim_end_matches("/v1") } else { base };
         let url = Url::parse(&format!("{base}/{}", dialect.path()))?;
-        // A redirect would take the key along.
-        let mut http = reqwest::Client::builder().default_headers(headers).redirect(reqwest::redirect::Policy::none());
-        if url.scheme() == "http" {
-            // Reading the system's certificates takes longer than a short run, and a local server needs none.
-            http = http.tls_certs_only([]);
-        }
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-            http = http.no_proxy();
-        }
+        let http = http::client_for(&url).default_headers(headers);
         let http = http.connect_timeout(Duration::from_secs(15)).read_timeout(IDLE_TIMEOUT).build()?;
         Ok(Self { config: config.clone(), price: config.price()?, dialect, url, http })
     }
