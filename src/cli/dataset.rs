@@ -266,7 +266,7 @@ impl Mine {
         let (repo, tip) = Repo::borrow(&self.repo, &self.from).await?;
         let location = Location::Local(self.repo.canonicalize()?);
         let (repository, limit) = (repo.full_name().await?, if self.limit == 0 { usize::MAX } else { self.limit });
-        let app = settings.app_id.map(|_| App::new(settings)).transpose()?;
+        let app = settings.app_id.map(|_| App::new(settings)).transpose()?.map(|app| app.remembering(store.clone()));
         let installed = if let Some(app) = &app { app.find(&repository).await? } else { None };
         let github = app.as_ref().zip(installed.as_ref()).map(|(app, id)| app.repository(id));
         let issues = github.as_ref().map(|github| move |number| github.issue_behind(number).boxed());

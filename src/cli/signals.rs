@@ -90,10 +90,11 @@ async fn backfill(settings: &Settings, name: &str, limit: usize, output: Output)
         #[serde(flatten)]
         found: Found,
     }
-    let app = App::new(settings)?;
+    let store = Store::open(settings).await?;
+    let app = App::new(settings)?.remembering(store.clone());
     let repository =
         app.find(name).await?.with_context(|| format!("the App is not installed on `{name}`; give OWNER/REPO"))?;
-    let found = signals::backfill(&Store::open(settings).await?, settings, &app.repository(&repository), limit).await?;
+    let found = signals::backfill(&store, settings, &app.repository(&repository), limit).await?;
     let found: Vec<_> = found.into_iter().map(|(pull, found)| OnPull { pull, found }).collect();
     let line =
         |OnPull { pull, found }: &OnPull| format!("#{pull} {} {:.10} {}\n", found.kind, found.commit, found.evidence);

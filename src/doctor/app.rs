@@ -10,6 +10,7 @@ use crate::{
     base::text,
     config::Settings,
     github::{App, Installation, PERMISSIONS, diagnosis::Profile},
+    store::Store,
 };
 
 /// The App's signature is dated a minute back, and GitHub refuses one from the future.
@@ -17,8 +18,9 @@ const WORST_SKEW: SignedDuration = SignedDuration::from_secs(60);
 const NOTABLE_SKEW: SignedDuration = SignedDuration::from_secs(20);
 
 /// The App, if GitHub takes its signature.
-pub async fn check(findings: &mut Findings, settings: &Settings) -> Option<App> {
+pub async fn check(findings: &mut Findings, settings: &Settings, store: Option<&Store>) -> Option<App> {
     let app = findings.need("App", App::new(settings))?;
+    let app = if let Some(store) = store { app.remembering(store.clone()) } else { app };
     if let Some(file) = &settings.private_key_file
         && fs::metadata(file).is_ok_and(|data| data.permissions().mode() & 0o004 != 0)
     {

@@ -72,7 +72,7 @@ pub async fn examine(settings: &Settings, subject: Option<Subject>, config: Opti
         false => (findings.blocked("sandbox"), findings.blocked("database")),
     };
     let app = match needs_app {
-        true => app::check(&mut findings, settings).await,
+        true => app::check(&mut findings, settings, store.as_ref()).await,
         false => findings.skip("App", "none is configured, and only `serve` and `worker` need one"),
     };
     models::check(&mut findings, settings, store.as_ref(), needs_app).await;

@@ -3,10 +3,15 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use agent_fix::demo::{
-    github::{StandIn, World},
+    github::World,
     model::Mishap,
     sample::{FILES, NAME},
 };
+use aws_lc_rs::{
+    encoding::AsDer,
+    rsa::{KeyPair, KeySize},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{SignedDuration, Timestamp};
 use tokio::process::Command;
 
@@ -137,6 +142,10 @@ async fn a_delivery_that_the_server_turned_away_is_explained_and_polling_needs_n
     doctor(&stage, &[("AGENT_FIX_WEBHOOK_SECRET", "")]).await.says("skipped webhook:", &["polled every 15 s"]).fails(0);
 }
 
+fn closed_address() -> std::net::SocketAddr {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap()
+}
+
 /// An App that polls, so that nothing is amiss although no server runs.
 async fn polling() -> Stage {
     let mut stage = Stage::prepare(vec![], "main", &[]).await;
@@ -146,11 +155,10 @@ async fn polling() -> Stage {
 
 #[tokio::test]
 async fn a_refused_signature_is_laid_to_the_key_the_id_or_the_clock() {
-    let (stage, other) = (polling().await, polling().await);
-    let key_of = StandIn::private_key;
-    stage.write("other.pem", key_of(&other.github));
-    let gone = other.github.url().to_owned();
-    drop(other);
+    let stage = polling().await;
+    let other = BASE64_STANDARD.encode(KeyPair::generate(KeySize::Rsa2048).unwrap().as_der().unwrap().as_ref());
+    stage.write("other.pem", &format!("-----BEGIN {0}\n{other}\n-----END {0}\n", "PRIVATE KEY-----"));
+    let gone = format!("http://{}", closed_address());
     for (name, value, start, cure) in [
         ("AGENT_FIX_PRIVATE_KEY_FILE", "other.pem", "failed App:", "are of one App"),
         ("AGENT_FIX_APP_ID", "2", "failed App:", "are of one App"),
@@ -165,7 +173,7 @@ async fn a_refused_signature_is_laid_to_the_key_the_id_or_the_clock() {
     told.says("failed clock: 5 min ahead", &["set-ntp"]).says("failed App:", &["set the clock first"]);
 
     let folder = Checkout::sample();
-    folder.write("key.pem", key_of(&stage.github));
+    folder.write("key.pem", stage.github.private_key());
     for (mode, is_open) in [(0o644, true), (0o600, false)] {
         fs::set_permissions(folder.path("key.pem"), fs::Permissions::from_mode(mode)).unwrap();
         let told = Told::by(stage.command("doctor").env("AGENT_FIX_PRIVATE_KEY_FILE", folder.path("key.pem"))).await;
@@ -212,6 +220,25 @@ async fn a_repository_that_is_out_of_reach_or_not_served_says_so() {
 }
 
 #[tokio::test]
+async fn commands_know_an_account_by_its_id_as_the_server_does() {
+    let stage = polling().await;
+    let install = async |name: &str, installation, founded_as: Option<&str>| {
+        stage.github.create_repository(name, "main", FILES).await.unwrap();
+        let mut world = stage.github.world();
+        let project = world.project(name);
+        (project.installation, project.founded_as) = (Some(installation), founded_as.map(String::from));
+    };
+    install("elsewhere/first", 21, None).await;
+    doctor(&stage, &[]).await.says("ok installations:", &["elsewhere"]);
+
+    stage.github.world().project("elsewhere/first").installation = None;
+    install("elsewhere/squatted", 22, Some("squatter")).await;
+    install("renamed/second", 23, Some("elsewhere")).await;
+    doctor(&stage, &[]).await.says("ok installations:", &["renamed"]).says("warning accounts:", &["elsewhere"]);
+    Ran::of(&mut stage.command("signals backfill elsewhere/squatted")).await.complains_of(&["is not served"]);
+}
+
+#[tokio::test]
 async fn commands_that_are_of_no_use_to_a_verdict_come_with_their_cure() {
     let checkout = Checkout::sample();
     let no_pass =
@@ -254,7 +281,7 @@ async fn what_the_machine_lacks_comes_with_its_cure() {
     checkout.write("large.toml", "[sandboxes.limits]\ndisk_megabytes = 4000000000");
     with(&[("AGENT_FIX_SETTINGS", "large.toml")]).await.says("warning disk:", &["lower `disk_megabytes`"]).fails(0);
 
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = closed_address();
     for (url, cure) in [
         ("mysql://db", "`postgres://`"),
         (&format!("postgres://me:hunter2@{closed}/db"), "check its URL"),
