@@ -39,7 +39,7 @@ use crate::{
     signals::Metrics,
     store::{Store, changes::Signal},
     verify::Grade,
-    web::{self, Mode, Server},
+    web::{self, Mode, Server, health},
 };
 
 /// Longer than any attempt that a person would sit through.
@@ -49,14 +49,15 @@ const SAMPLE_FIXES: usize = 2000;
 /// An HTTP server on a free loopback port, which stops when dropped.
 struct Local {
     url: String,
-    _task: AbortOnDropHandle<std::io::Result<()>>,
+    _task: AbortOnDropHandle<Result<()>>,
 }
 
 impl Local {
     async fn serve(router: Router) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
-        Ok(Self { _task: AbortOnDropHandle::new(tokio::spawn(web::serve(listener, router))), url })
+        let server = health::serve_during(listener, router, std::future::pending());
+        Ok(Self { _task: AbortOnDropHandle::new(tokio::spawn(server)), url })
     }
 }
 

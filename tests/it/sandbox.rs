@@ -19,10 +19,8 @@ async fn shell(sandbox: &mut dyn Sandbox, line: &str) -> String {
 async fn canary_server() -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
-    tokio::spawn(agent_fix::web::serve(
-        listener,
-        Router::new().route("/large", get(async || "canary".repeat(500_000))).fallback(get(async || "canary")),
-    ));
+    let router = Router::new().route("/large", get(async || "canary".repeat(500_000)));
+    tokio::spawn(axum::serve(listener, router.fallback(get(async || "canary"))).into_future());
     address
 }
 

@@ -72,7 +72,7 @@ async fn an_image_is_known_by_its_content(engine: Engine) {
 async fn an_unfit_image_gets_a_plain_error(engine: Engine) {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let absent = format!("{}/absent", listener.local_addr().unwrap());
-    tokio::spawn(agent_fix::web::serve(listener, Router::new()));
+    tokio::spawn(axum::serve(listener, Router::new()).into_future());
     let (backend, _folder) = engine.backend("");
     for (name, expected) in [
         // The runner found this out from inside, where there is no C library.
