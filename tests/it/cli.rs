@@ -155,3 +155,16 @@ async fn bash_completes_commands_and_options_whatever_is_wrong_with_the_settings
     assert_eq!([complete("doc"), complete("dataset mi"), complete("verify --pa")], ["doctor\n", "mine\n", "--patch\n"]);
     assert!(checkout.run("completions ZSH").await.stdout.starts_with("#compdef agent-fix"));
 }
+
+#[tokio::test]
+async fn a_damaged_database_is_named_and_left_as_it_is() {
+    let checkout = Checkout::sample();
+    assert_eq!(checkout.run("deliveries").await.code, 0);
+    let header = std::fs::read(checkout.path("data/agent-fix.db")).unwrap()[..100].to_vec();
+    for (data, start) in [("foreign", vec![]), ("torn", header)] {
+        let (file, content) = (format!("{data}/agent-fix.db"), [start, vec![b'x'; 20_000]].concat());
+        checkout.write(&file, &content);
+        Ran::of(checkout.command("deliveries").env("AGENT_FIX_DATA", data)).await.complains_of(&["damaged", "backup"]);
+        assert!(std::fs::read(checkout.path(&file)).unwrap() == content);
+    }
+}
