@@ -1,14 +1,21 @@
 export PATH := $(HOME)/.cargo/bin:$(PATH):$(CURDIR)/target/deny/bin
 
-.PHONY: run test test-engines lint bench bench-engines
+.PHONY: run test test-registry test-engines lint bench bench-engines
 
 run:
 	@scripts/install.sh run
 	cargo run --locked -- demo $(if $(shell test -t 0 && echo terminal),,--once)
 
+# A test spends about half of its time waiting, for a timer, a poll or the disk, so one for each core leaves them idle.
+THREADS ?= $(shell echo $$((3 * $$(nproc))))
+
 test:
 	@scripts/install.sh test
-	cargo test --locked
+	cargo test --locked -- --test-threads $(THREADS) $(ONLY)
+
+test-registry:
+	@scripts/install.sh test
+	cargo test --locked --test it -- --ignored environments::
 
 # Cargo hands the built binary to the runner, so only the engines and the tests run as root.
 ENGINES = --config "target.'cfg(unix)'.runner = ['scripts/engines/with.sh', 'target/$(1)/agent-fix']"

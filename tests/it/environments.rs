@@ -104,15 +104,14 @@ async fn private_registry(checkout: &Checkout, token: &'static str) -> String {
             .ok_or(StatusCode::UNAUTHORIZED)
     };
     let router = Router::new().route("/pad.tgz", get(async move |headers| admit(headers).map(|()| archive)));
-    tokio::spawn(agent_fix::web::serve(
-        listener,
-        router.fallback(async move |headers| admit(headers).map(|()| Json(index))),
-    ));
+    let router = router.fallback(async move |headers| admit(headers).map(|()| Json(index)));
+    tokio::spawn(axum::serve(listener, router).into_future());
     url
 }
 
 /// Installs pnpm from the npm registry, so it needs that to be reachable.
 #[tokio::test]
+#[ignore = "make test-registry"]
 async fn a_pnpm_monorepo_with_postgres_a_private_registry_and_a_slow_package() {
     let package = |name: &str, needs| {
         json!({ "name": name, "version": "1.0.0", "scripts": { "test": "node --test" }, "dependencies": needs })

@@ -19,6 +19,9 @@ use tokio::process::Command;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_agent-fix");
 
+/// Tests are spared costs that show nothing. Benchmarks, which are optimised builds, pay what a user would.
+const CUTS_CORNERS: bool = cfg!(debug_assertions);
+
 /// A folder on a real disk, which /tmp may not be.
 pub fn scratch() -> TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
@@ -31,6 +34,10 @@ pub fn program(folder: &Path) -> Command {
         if ["AGENT_FIX_", "ANTHROPIC_", "OPENAI_"].iter().any(|prefix| name.starts_with(prefix)) {
             command.env_remove(name);
         }
+    }
+    if CUTS_CORNERS {
+        // So that sandboxes run the system's Python: pyenv's shim takes longer to start than the sample's tests to run.
+        command.env("PYENV_ROOT", "");
     }
     command.current_dir(folder).env("AGENT_FIX_DATA", folder.join("data")).kill_on_drop(true);
     command

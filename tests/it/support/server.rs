@@ -16,7 +16,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::{PROGRAM, Ran, SYSTEM_PATH, bash, eventually, program, recording, say, scratch};
+use super::{CUTS_CORNERS, PROGRAM, Ran, SYSTEM_PATH, bash, eventually, program, recording, say, scratch};
 
 thread_local! {
     /// Whether the stages that this test prepares get no webhooks.
@@ -51,6 +51,7 @@ impl Stage {
         let folder = scratch();
         let mut ci_settings = Settings::default();
         ci_settings.data = folder.path().join("ci");
+        ci_settings.sandbox_settings.env.insert("PATH".into(), SYSTEM_PATH.into());
         let ci_backend = Arc::new(Bubblewrap::with_program(&ci_settings, PROGRAM.into()).unwrap());
         let github = StandIn::start(Host::with(ci_backend, &ci_settings).unwrap()).await.unwrap();
         github.create_repository(NAME, default_branch, &[sample::FILES, more_files].concat()).await.unwrap();
@@ -73,6 +74,10 @@ impl Stage {
         let polling =
             [("AGENT_FIX_WEBHOOK_SECRET", ""), ("AGENT_FIX_POLL_SECONDS", "1"), ("AGENT_FIX_LEASE_SECONDS", "3")];
         let env = env.into_iter().chain(polling.into_iter().filter(|_| polls));
+        let root = folder.path().join("root.pem");
+        fs::write(&root, one_root_certificate()).unwrap();
+        let roots = [("SSL_CERT_FILE", root.to_str().unwrap()), ("SSL_CERT_DIR", "")];
+        let env = env.chain(roots.into_iter().filter(|_| CUTS_CORNERS));
         let env = env.map(|(name, value)| (name, value.to_owned())).collect();
         Self { server: None, url: String::new(), github, model, env, polls, folder }
     }
@@ -238,10 +243,9 @@ impl Stage {
     /// Waits until every delivery has been dealt with, and returns their states, oldest first.
     pub async fn settled(&self) -> Vec<String> {
         self.delivered().await;
+        let store = self.store().await;
         eventually("the deliveries", async || {
-            let deliveries = self.ask("deliveries --limit 0").await;
-            let states: Vec<_> =
-                deliveries.as_array()?.iter().rev().map(|row| row["state"].as_str().unwrap().to_owned()).collect();
+            let states: Vec<_> = store.deliveries(None).await.unwrap().into_iter().rev().map(|row| row.state).collect();
             states.iter().all(|state| state != "waiting" && state != "running").then_some(states)
         })
         .await
@@ -269,6 +273,12 @@ impl Drop for Stage {
             eprintln!("comments: {:#?}\nserver log:\n{}", self.comments(), self.log());
         }
     }
+}
+
+/// Nothing on a stage speaks TLS, but each of the program's clients for GitHub parses every root, and needs one.
+fn one_root_certificate() -> String {
+    let all = fs::read_to_string("/etc/ssl/certs/ca-certificates.crt").expect("`make test` installs them");
+    all.split_inclusive("-----END CERTIFICATE-----\n").next().unwrap().into()
 }
 
 /// A comment's or review's text, without the bot's marker.
