@@ -59,6 +59,8 @@ impl Stage {
         let model = RecordedModel::start(recording(replies)).await.unwrap();
         fs::write(folder.path().join("key.pem"), github.private_key()).unwrap();
         fs::write(folder.path().join("agent.toml"), model.agent_file("anthropic")).unwrap();
+        let root = folder.path().join("root.pem");
+        fs::write(&root, one_root_certificate()).unwrap();
         let env = [
             ("AGENT_FIX_LISTEN", "127.0.0.1:0"),
             ("AGENT_FIX_GITHUB_URL", github.url()),
@@ -74,8 +76,6 @@ impl Stage {
         let polling =
             [("AGENT_FIX_WEBHOOK_SECRET", ""), ("AGENT_FIX_POLL_SECONDS", "1"), ("AGENT_FIX_LEASE_SECONDS", "3")];
         let env = env.into_iter().chain(polling.into_iter().filter(|_| polls));
-        let root = folder.path().join("root.pem");
-        fs::write(&root, one_root_certificate()).unwrap();
         let roots = [("SSL_CERT_FILE", root.to_str().unwrap()), ("SSL_CERT_DIR", "")];
         let env = env.chain(roots.into_iter().filter(|_| CUTS_CORNERS));
         let env = env.map(|(name, value)| (name, value.to_owned())).collect();
