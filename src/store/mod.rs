@@ -131,9 +131,19 @@ impl Address {
         let Ok(mut connection) = self.look().await else { return Ok(()) };
         let version = schema::version(&mut connection, self.dialect).await;
         connection.close().await?;
-        ensure!(!version.is_ok_and(|version| version > MIGRATIONS.len()), NEWER);
+        match version {
+            // The pool would try again until its timeout.
+            Err(error) if is_damage(&error) => bail!("the database's file is damaged; restore a backup ({error})"),
+            version => ensure!(!version.is_ok_and(|version| version > MIGRATIONS.len()), NEWER),
+        }
         Ok(())
     }
+}
+
+/// `SQLITE_CORRUPT` or `SQLITE_NOTADB`.
+fn is_damage(error: &anyhow::Error) -> bool {
+    let refusal = error.downcast_ref().and_then(sqlx::Error::as_database_error);
+    matches!(refusal.and_then(|refusal| refusal.code()).as_deref(), Some("11" | "26"))
 }
 
 const NEWER: &str = "a newer agent-fix wrote this database; upgrade to open it";

@@ -14,6 +14,7 @@ mod fleet;
 mod gate;
 mod github_contract;
 mod intake;
+mod layers;
 mod limits;
 mod operations;
 mod parsers;

@@ -20,7 +20,7 @@ pub use world::{Exchange, Project, PullRequest, World};
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, OnceLock},
+    sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock},
 };
 
 use anyhow::Result;
@@ -39,6 +39,9 @@ const APP_OWNER: &str = "example";
 const APP_SLUG: &str = "agent-fix";
 const APP_LOGIN: &str = "agent-fix[bot]";
 
+/// One for the process, since making it takes longer than all the rest of a start.
+static KEY: LazyLock<AppKey> = LazyLock::new(|| AppKey::generate().expect("the system has randomness"));
+
 pub struct StandIn {
     pub webhook_secret: String,
     pub tripwire: Tripwire,
@@ -50,7 +53,7 @@ pub struct StandIn {
 struct Hub {
     url: OnceLock<String>,
     folder: TempDir,
-    key: AppKey,
+    key: &'static AppKey,
     secret: Secret,
     webhook_secret: String,
     client_secret: String,
@@ -67,7 +70,7 @@ impl StandIn {
         let hub = Arc::new(Hub {
             url: OnceLock::new(),
             folder: tempfile::Builder::new().prefix("agent-fix-github-").tempdir()?,
-            key: AppKey::generate()?,
+            key: &KEY,
             secret: Secret::new(&webhook_secret),
             webhook_secret: webhook_secret.clone(),
             client_secret: random_id(),
