@@ -17,6 +17,7 @@ mod github_client;
 mod github_contract;
 mod guests;
 mod intake;
+mod layers;
 mod lessons;
 mod limits;
 mod mounts;
