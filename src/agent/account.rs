@@ -35,6 +35,11 @@ impl Account {
         }
         Self { explanation: account.explanation.trim().into(), ..account }
     }
+
+    /// All that it says of the patch, which the judge checks against the diff.
+    pub fn claims(self) -> String {
+        Vec::from_iter(self.title.into_iter().chain([self.explanation])).join("\n\n")
+    }
 }
 
 #[cfg(test)]

@@ -3,11 +3,11 @@
 use anyhow::{Result, anyhow};
 
 use super::Location;
-use crate::{config::Settings, git::Repo, github::App};
+use crate::{config::Settings, git::Repo, github::App, store::Store};
 
 impl Location {
     /// A mirror is one machine's cache, so what it lacks is fetched wherever the App's key is at hand.
-    pub async fn open(&self, settings: &Settings, commit: &str) -> Result<Repo> {
+    pub async fn open(&self, settings: &Settings, store: &Store, commit: &str) -> Result<Repo> {
         let folder = match self {
             Self::Local(folder) => folder.clone(),
             Self::GitHub(repository) => repository.mirror(&settings.data_folder()?),
@@ -15,7 +15,7 @@ impl Location {
         match (Repo::borrow(&folder, commit).await, self) {
             (Ok((repo, _)), _) => Ok(repo),
             (Err(_), Self::GitHub(repository)) if settings.app_id.is_some() => {
-                Ok(App::new(settings)?.repository(repository).fetch(settings, &[commit]).await?.0)
+                Ok(App::new(settings)?.remembering(store.clone()).repository(repository).fetch(settings, &[commit]).await?.0)
             }
             (Err(_), _) => {
                 Err(anyhow!("{} lacks the base commit {commit}; name a checkout with --repo", folder.display()))

@@ -153,7 +153,7 @@ impl Dataset {
         let mut found = Err(anyhow!("the dataset knows no checkout of {}; name one with --repo", task.repository));
         for (name, location) in self.repositories().await? {
             if name == task.repository && found.is_err() {
-                found = location.open(&self.settings, &task.base).await;
+                found = location.open(&self.settings, &self.store, &task.base).await;
             }
         }
         found

@@ -208,7 +208,7 @@ impl Bench<'_> {
         let Some(AttemptRow { ended: Some((outcome, diff)), .. }) = stored else { return Ok(false) };
 
         let (patch, explanation) =
-            (&repo.apply(&task.base, &diff).await?, &Account::read(&outcome.explanation).explanation);
+            (&repo.apply(&task.base, &diff).await?, &Account::read(&outcome.explanation).claims());
         let case = Case { issue: &task.statement, repo, patch, verdict: Some(&outcome.verdict), explanation };
         let review = reviewer.review(store, &trial.budgets.caps(), &case, outcome.review.as_ref()).await?;
         let is_final = review.status != ReviewStatus::Unscored;

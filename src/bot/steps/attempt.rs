@@ -92,8 +92,7 @@ impl Bot {
         let reviewer = self.pipeline.reviewer(&brief.start.version, &repo.config(tip).await?.rubric)?;
 
         let issue = &attempt::demands(&brief.start.briefing.issue, &brief.requests);
-        let Account { title, explanation, .. } = Account::read(&outcome.explanation);
-        let explanation = &title.into_iter().chain([explanation]).collect::<Vec<_>>().join("\n\n");
+        let explanation = &Account::read(&outcome.explanation).claims();
         let patch = &repo.apply(&outcome.base, &diff).await?;
         let case = Case { issue, repo, patch, verdict: Some(&outcome.verdict), explanation };
         Ok(Progress::Judged(reviewer.review(&self.store, &self.caps(fix), &case, outcome.review.as_ref()).await?))

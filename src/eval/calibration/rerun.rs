@@ -85,7 +85,7 @@ impl Reviews<'_> {
         let base = &work.outcome.base;
         let (repo, config) = match &judged.source {
             Source::Fix { repository, .. } => {
-                let repo = Location::GitHub(repository.clone()).open(settings, base).await;
+                let repo = Location::GitHub(repository.clone()).open(settings, store, base).await;
                 (repo.context("this machine has no mirror with its base")?, None)
             }
             Source::Experiment { dataset, task_hash } => {
