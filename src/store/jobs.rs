@@ -6,7 +6,7 @@ use anyhow::Result;
 use sqlx::{Any, AssertSqlSafe, any::AnyArguments, query::Query};
 use tokio::sync::watch;
 
-use super::{Dialect, Store, Transaction, now, placeholders};
+use super::{Store, Transaction, now, placeholders};
 use crate::base::secrets;
 
 /// The database's clock, so that machines need not agree on when a lease ends.
@@ -48,7 +48,7 @@ pub struct NewJob {
 
 #[derive(Clone, Debug)]
 pub struct Lease {
-    id: i64,
+    pub(super) id: i64,
     /// Counts this one.
     pub tries: i64,
     pub payload: Arc<str>,
@@ -63,7 +63,7 @@ pub enum Fate {
     Failed(String),
 }
 
-fn milliseconds(delay: Duration) -> i64 {
+pub(super) fn milliseconds(delay: Duration) -> i64 {
     delay.as_millis().min(1 << 60) as i64
 }
 
@@ -79,29 +79,6 @@ impl Store {
     /// Changes whenever this process has made a job ready.
     pub fn job_signal(&self) -> watch::Receiver<()> {
         self.new_jobs.subscribe()
-    }
-
-    /// Takes the next job that is due: one that is waiting, or one whose lease has run out.
-    pub async fn claim(&self, queue: Queue, lease: Duration) -> Result<Option<Lease>> {
-        let skip_locked = if self.dialect == Dialect::Postgres { "FOR UPDATE SKIP LOCKED" } else { "" };
-        let order = if queue == Queue::Slow { "turn, id" } else { "due_at, id" };
-        let sql = format!(
-            "UPDATE jobs SET state = 'running', tries = tries + 1, due_at = {NOW} + $1 WHERE id = (
-                SELECT id FROM jobs AS job
-                WHERE queue = $2 AND state IN ('waiting', 'running') AND due_at <= {NOW} AND NOT EXISTS (
-                    SELECT 1 FROM jobs AS other WHERE other.lane = job.lane AND other.state = 'running' AND other.id <> job.id)
-                ORDER BY {order} LIMIT 1 {skip_locked})
-            RETURNING id, tries, payload"
-        );
-        let claim =
-            sqlx::query_as::<_, (_, _, String)>(AssertSqlSafe(sql)).bind(milliseconds(lease)).bind(queue.name());
-        // All rows are read, because SQLite commits only when the statement has run to its end.
-        match claim.fetch_all(&self.writer).await {
-            Ok(mut rows) => Ok(rows.pop().map(|(id, tries, payload)| Lease { id, tries, payload: payload.into() })),
-            // Another worker has just taken a job in the same lane.
-            Err(sqlx::Error::Database(error)) if error.is_unique_violation() => Ok(None),
-            Err(error) => Err(error.into()),
-        }
     }
 
     pub async fn enqueue(&self, job: NewJob) -> Result<()> {
@@ -161,9 +138,13 @@ impl Transaction {
         }
         for batch in others.chunks(500) {
             let rows = placeholders(batch.len(), 5);
+            // A job that is due joins its lane's pile if there is one, which saves moving it there.
             let sql = format!(
-                "INSERT INTO jobs (queue, once_key, lane, due_at, payload)
-                SELECT column1, column2, column3, {NOW} + column4, column5 FROM (VALUES {rows}) AS batch
+                "INSERT INTO jobs (queue, once_key, lane, due_at, payload, pile)
+                SELECT column1, column2, column3, {NOW} + column4, column5, CASE WHEN column4 = 0 AND column3 = (
+                    SELECT pile FROM jobs WHERE queue = column1 AND pile >= column3 AND state IN ('waiting', 'running')
+                    ORDER BY pile LIMIT 1
+                ) THEN column3 ELSE '' END FROM (VALUES {rows}) AS batch
                 WHERE true ON CONFLICT DO NOTHING"
             );
             let insert = batch.iter().fold(sqlx::query(AssertSqlSafe(sql)), |insert, job| {

@@ -5,6 +5,7 @@ mod attempts;
 mod backlog;
 pub mod backup;
 pub mod changes;
+mod claims;
 pub mod datasets;
 mod deliveries;
 mod fixes;
@@ -32,7 +33,9 @@ use std::{fmt::Display, fs::OpenOptions, os::unix::fs::OpenOptionsExt, path::Pat
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use secrecy::ExposeSecret;
-use sqlx::{Any, AnyConnection, AnyPool, Connection, Executor, any::AnyPoolOptions, migrate::MigrateError};
+use sqlx::{
+    Any, AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, any::AnyPoolOptions, migrate::MigrateError,
+};
 use tokio::sync::watch;
 
 use crate::config::Settings;
@@ -64,6 +67,9 @@ const MIGRATIONS: &[(&str, &str, &str)] = &[
 /// so each connection keeps only 256 KiB of it.
 const SQLITE_PRAGMAS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
     PRAGMA foreign_keys = ON; PRAGMA cache_size = -256";
+
+/// A batch of deliveries must fit in memory, or its pages are written twice and its undo log goes to a file.
+const SQLITE_WRITER_PRAGMAS: &str = "PRAGMA cache_size = -2048; PRAGMA temp_store = MEMORY";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Dialect {
@@ -161,10 +167,15 @@ impl Store {
             }
             Dialect::Sqlite => {
                 address.refuse_if_newer().await?;
-                let options = options.test_before_acquire(false).after_connect(|connection, _| {
-                    Box::pin(async { connection.execute(SQLITE_PRAGMAS).await.map(drop) })
-                });
-                (options.clone().max_connections(1).connect_lazy(url)?, options.max_connections(4).connect_lazy(url)?)
+                let pool = |connections, own_pragmas: &'static str| {
+                    let options = options.clone().max_connections(connections).test_before_acquire(false);
+                    let options = options.after_connect(move |connection, _| {
+                        let pragmas = AssertSqlSafe(format!("{SQLITE_PRAGMAS}; {own_pragmas}"));
+                        Box::pin(async { connection.execute(pragmas).await.map(drop) })
+                    });
+                    options.connect_lazy(url)
+                };
+                (pool(1, SQLITE_WRITER_PRAGMAS)?, pool(4, "")?)
             }
         };
         let store = Self { dialect, writer, reader, new_jobs: Arc::new(watch::channel(()).0) };
