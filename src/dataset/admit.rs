@@ -190,8 +190,9 @@ async fn targets(exam: &Exam<'_>, task: &Task) -> Result<Targets> {
     let (fixed, unfixed) = tokio::try_join!(examiner.mix(fix, tests), examiner.mix(nothing, tests))?;
     // Tests that come with the fix's own source would not come with another's.
     let added = fix.changes.iter().filter(|change| change.path.ends_with(".rs")).flat_map(|change| &change.added);
-    let own: BTreeSet<_> = added.filter_map(|(_, line)| line.trim().strip_prefix("fn ")?.split_once("()")).collect();
-    let is_own = |id: &String| own.iter().any(|(name, _)| id.ends_with(&format!("::{name}")));
+    let own = added.filter_map(|(_, line)| Some(line.trim().strip_prefix("fn ")?.split_once("()")?.0));
+    let own: BTreeSet<_> = own.collect();
+    let is_own = |id: &String| id.rsplit_once("::").is_some_and(|(_, name)| own.contains(name));
 
     let mut found = Targets::default();
     for times in [1, REPEATS] {

@@ -1,5 +1,7 @@
 //! Grading one submission on one task, in fresh sandboxes.
 
+use std::collections::HashSet;
+
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use schemars::JsonSchema;
@@ -258,13 +260,13 @@ impl<'a> Exam<'a> {
     /// Submitted tests must pass on the right source, and catch each wrong version, every time.
     pub async fn grade_tests(&self, task: &Task, tests: &Patch) -> Result<Grading> {
         let right = self.repeat("the tests", &self.examiner.mix(&self.fix, tests).await?, REPEATS).await?;
+        let set_aside: HashSet<_> = task.set_aside.iter().map(String::as_str).collect();
         for run in &right {
             let grading = Grading::of_run(task, run);
             if grading.outcome != Outcome::Resolved {
                 return Ok(grading);
             }
-            if let Some(id) = run.with_status(Status::Failed).find(|id| !task.set_aside.iter().any(|known| known == id))
-            {
+            if let Some(id) = run.with_status(Status::Failed).find(|id| !set_aside.contains(id)) {
                 return Ok(Grading::unresolved(format!("`{}` fails on the right source", text::headline(id, 200))));
             }
         }

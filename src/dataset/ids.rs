@@ -1,13 +1,19 @@
 //! Test ids as other data sets spell them, matched to those of our reports. Pure.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{cell::OnceCell, collections::BTreeMap, sync::LazyLock};
 
 use regex::Regex;
 
 static DJANGO: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^(\w+) \(([\w.]+)\)$").expect("a valid pattern"));
 
 /// A report's ids, under each name that a log parser may have given them.
-pub struct Spellings<'a>(BTreeMap<String, Vec<&'a str>>);
+pub struct Spellings<'a> {
+    names: Names<'a>,
+    /// Spelled backwards, to be found by their ends.
+    backwards: OnceCell<Names<'a>>,
+}
+
+type Names<'a> = BTreeMap<String, Vec<&'a str>>;
 
 impl<'a> Spellings<'a> {
     pub fn of(ids: impl IntoIterator<Item = &'a str>) -> Self {
@@ -22,28 +28,32 @@ impl<'a> Spellings<'a> {
             names.dedup();
             names.into_iter().for_each(|name| known.entry(name).or_default().push(id));
         }
-        Self(known)
+        Self { names: known, backwards: OnceCell::new() }
     }
 
     /// Every test that `id` can mean.
     pub fn matching(&self, id: &str) -> Vec<&'a str> {
-        let name = if self.0.contains_key(id) { id.into() } else { as_reported(id) };
-        let mut found = self.0.get(&name).cloned().unwrap_or_default();
+        let name = if self.names.contains_key(id) { id.into() } else { as_reported(id) };
+        let mut found = self.names.get(&name).cloned().unwrap_or_default();
         if found.is_empty() && name.contains('[') {
             // It was cut at a space.
-            let start = format!("{name} ");
-            let continued = self.0.range(start.clone()..).take_while(|(known, _)| known.starts_with(&start));
-            found.extend(continued.flat_map(|(_, ids)| ids));
+            found = starting_with(&self.names, &format!("{name} "));
         }
         if found.is_empty() && !name.contains("::") {
             // Jest's log has only the last of a test's titles.
-            let end = format!(" {name}");
-            found.extend(self.0.iter().filter(|(known, _)| known.ends_with(&end)).flat_map(|(_, ids)| ids));
+            let reversed = |name: &str| name.chars().rev().collect::<String>();
+            let backwards = || self.names.iter().map(|(name, ids)| (reversed(name), ids.clone())).collect();
+            found = starting_with(self.backwards.get_or_init(backwards), &(reversed(&name) + " "));
         }
         found.sort_unstable();
         found.dedup();
         found
     }
+}
+
+fn starting_with<'a>(names: &Names<'a>, start: &str) -> Vec<&'a str> {
+    let found = names.range(start.to_owned()..).take_while(|(name, _)| name.starts_with(start));
+    found.flat_map(|(_, ids)| ids).copied().collect()
 }
 
 fn without_folder(id: &str) -> (&str, &str) {

@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::{
-    Candidate, Dataset, Entry, Location, Member, Proposal, Selection, State, Task, admit, check_name,
+    Candidate, Dataset, Entry, Kindred, Location, Member, Proposal, Selection, State, Task, admit, check_name,
     formats::Row,
     split::{self, Likeness},
 };
-use crate::{base::text, environment::Host, git::Repo};
+use crate::{base::text, environment::Host, git::Repo, store::Transaction};
 
 /// Where one candidate or task stands, and why.
 #[derive(Clone, Debug, Serialize)]
@@ -115,11 +115,15 @@ impl Dataset {
         if let Some(retired) = known.clone().filter(|known| known.state == State::Retired) {
             return Ok(retired.into());
         }
-        let entries: Vec<Entry> = if verdict.is_ok() { transaction.dataset_entries(&self.name).await? } else { vec![] };
-        let others = entries.iter().filter_map(|entry| Some((entry.member.as_ref()?, &entry.likeness)));
-        let placed = verdict.and_then(|(task, likeness)| {
-            split::place(id, &likeness, candidate.split, others).map(|place| (task, likeness, place))
-        });
+        let mut kindred = None;
+        let placed = match verdict {
+            Ok((task, likeness)) => {
+                let (_, kindred) = kindred.insert(self.begin_admission(&mut transaction).await?);
+                let place = split::place(id, &likeness, candidate.split, kindred.near(id, &likeness));
+                place.map(|place| (task, likeness, place))
+            }
+            Err(reason) => Err(reason),
+        };
         let entry = match placed {
             Ok((task, likeness, (split, kin))) => {
                 let member = Member { id: id.clone(), hash: task.hash(), split, created_at: task.created_at, kin };
@@ -134,7 +138,28 @@ impl Dataset {
             Err(reason) => Entry::waiting(candidate).now(State::Refused, &reason),
         };
         transaction.put_dataset_entry(&self.name, id, &entry, candidate).await?;
-        transaction.commit().await.map(|()| entry.into())
+        transaction.commit().await?;
+        if let Some((admissions, mut kindred)) = kindred {
+            if let Some(member) = &entry.member {
+                kindred.add(member.clone(), entry.likeness.clone());
+            }
+            *self.kindred.lock().expect("no holder panics") = Some((admissions, kindred));
+        }
+        Ok(entry.into())
+    }
+
+    /// The admission's number, and the tasks before it. They are read only if somebody else has admitted one.
+    async fn begin_admission(&self, transaction: &mut Transaction) -> Result<(i64, Kindred)> {
+        let before = transaction.count_admission(&self.name).await?;
+        let known = self.kindred.lock().expect("no holder panics").take();
+        if let Some((_, kindred)) = known.filter(|(admissions, _)| *admissions == before) {
+            return Ok((before + 1, kindred));
+        }
+        let (entries, mut kindred) = (transaction.dataset_entries::<Entry>(&self.name).await?, Kindred::default());
+        for (member, likeness) in entries.into_iter().filter_map(|entry| Some((entry.member?, entry.likeness))) {
+            kindred.add(member, likeness);
+        }
+        Ok((before + 1, kindred))
     }
 
     /// Validates each row. One that differs from the task of its id replaces it, in a new version.

@@ -16,6 +16,7 @@ pub mod formats;
 mod grade;
 mod ids;
 mod intake;
+mod kindred;
 mod location;
 mod marks;
 mod mine;
@@ -33,11 +34,12 @@ pub use overview::Overview;
 pub use split::Split;
 pub use task::{Candidate, Category, Difficulty, Location, Proposal, Provenance, Task, Trap};
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 
+use self::kindred::Kindred;
 use crate::{
     base::{digest, text},
     config::Settings,
@@ -53,6 +55,8 @@ pub struct Dataset {
     pub name: String,
     store: Store,
     settings: Arc<Settings>,
+    /// Its tasks as they were after so many admissions.
+    kindred: Arc<Mutex<Option<(i64, Kindred)>>>,
 }
 
 /// A dataset's admitted tasks at one time. It never changes.
@@ -82,7 +86,12 @@ impl Dataset {
     pub fn new(store: &Store, settings: &Settings, name: &str) -> Result<Self> {
         check_name(name, "a dataset's name")?;
         ensure!(!name.contains('@'), "a version never changes; name the dataset without `@`");
-        Ok(Self { name: name.into(), store: store.clone(), settings: Arc::new(settings.clone()) })
+        Ok(Self {
+            name: name.into(),
+            store: store.clone(),
+            settings: Arc::new(settings.clone()),
+            kindred: Arc::default(),
+        })
     }
 
     pub async fn existing(store: &Store, settings: &Settings, name: &str) -> Result<Self> {

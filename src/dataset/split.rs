@@ -75,6 +75,16 @@ impl Likeness {
         }
     }
 
+    /// A sample of the statement, as hashes.
+    pub fn phrases(&self) -> impl Iterator<Item = u32> {
+        self.statement.0.iter().copied()
+    }
+
+    /// Kin whose statements do not resemble each other share one of these hashes.
+    pub fn ties(&self) -> impl Iterator<Item = u32> {
+        self.keys.iter().map(|key| hash(key)).chain(self.added.0.union(&self.removed.0).copied())
+    }
+
     fn is_kin(&self, other: &Self) -> bool {
         let is_soon = self.date.zip(other.date).is_some_and(|(a, b)| a.duration_since(b).abs() <= FOLLOW_UP);
         let reworks = |a: &Self, b: &Self| !a.removed.0.is_disjoint(&b.added.0);

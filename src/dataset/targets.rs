@@ -35,7 +35,7 @@ enum Course {
 }
 
 impl Evidence<'_> {
-    fn course(&self, id: &str) -> Course {
+    fn course(&self, id: &str, failed_to_load: bool) -> Course {
         let all = |runs: &[Run], status| runs.iter().all(|run| run.status(id) == status);
         let ever_passes = |runs: &[Run]| runs.iter().any(|run| run.status(id) == Some(Status::Passed));
         let passed_untouched = || self.untouched.is_some_and(|run| run.status(id) == Some(Status::Passed));
@@ -47,7 +47,7 @@ impl Evidence<'_> {
             () if ever_passes(self.before) => Course::Flaky,
             () if !all(self.before, None) => Course::Fixed,
             () if passed_untouched() => Course::Blocked,
-            () if self.before.iter().all(|run| run.failed_to_load(&self.after[0])) => Course::Fixed,
+            () if failed_to_load => Course::Fixed,
             () => Course::Unexplained,
         }
     }
@@ -55,7 +55,9 @@ impl Evidence<'_> {
     /// Chooses from all tests or, where a list is given, from those that it names. An error is a reason to refuse.
     pub fn targets(&self, fail_to_pass: &[String], pass_to_pass: &[String]) -> Result<Targets, String> {
         let ids: BTreeSet<_> = self.after.iter().flat_map(|run| run.results().keys().map(String::as_str)).collect();
-        let with = |course| ids.iter().copied().filter(|id| self.course(id) == course).collect::<BTreeSet<_>>();
+        let failed_to_load = self.before.iter().all(|run| run.failed_to_load(&self.after[0]));
+        let course_of = |id: &str| self.course(id, failed_to_load);
+        let with = |course| ids.iter().copied().filter(|id| course_of(id) == course).collect::<BTreeSet<_>>();
         let (mut fixed, blocked, mut aside) = (with(Course::Fixed), with(Course::Blocked), with(Course::Flaky));
         let mut steady = &with(Course::Steady) | &blocked;
         if fixed.is_empty() && self.before.iter().all(|run| !run.passed()) {
@@ -72,18 +74,18 @@ impl Evidence<'_> {
         // A log parser has been known to take pytest's progress mark for a test.
         for named in fail_to_pass.iter().filter(|id| *id != "[100%]") {
             let tests = spellings.matching(named);
-            let has = |course| tests.iter().any(|id| self.course(id) == course);
+            let has = |course| tests.iter().any(|id| course_of(id) == course);
             let fault = match () {
                 () if tests.is_empty() => "is not among the tests that run with the reference",
                 () if has(Course::Failing) => "fails with the reference",
-                () if tests.iter().all(|id| self.course(id) == Course::Steady) => "already passes on the base",
+                () if tests.iter().all(|id| course_of(id) == Course::Steady) => "already passes on the base",
                 () => "",
             };
             if !fault.is_empty() {
                 return Err(format!("the target test `{}` {fault}", headline(named, 200)));
             }
             for id in tests {
-                match self.course(id) {
+                match course_of(id) {
                     Course::Fixed | Course::Blocked | Course::Unexplained => drop(fixed.insert(id)),
                     Course::Flaky | Course::Skipped | Course::Failing => drop(aside.insert(id)),
                     Course::Steady => {}

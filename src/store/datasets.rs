@@ -90,6 +90,12 @@ impl Transaction {
         Ok(())
     }
 
+    /// Returns how many came before this one.
+    pub async fn count_admission(&mut self, dataset: &str) -> Result<i64> {
+        let count = "UPDATE datasets SET admissions = admissions + 1 WHERE name = $1 RETURNING admissions - 1";
+        Ok(sqlx::query_scalar(count).bind(dataset).fetch_one(&mut *self.sql).await?)
+    }
+
     pub async fn dataset_entries<T: DeserializeOwned>(&mut self, dataset: &str) -> Result<Vec<T>> {
         select(&mut *self.sql, ENTRIES, &[dataset]).await
     }
