@@ -85,7 +85,10 @@ impl Trail {
     /// `earlier` holds versions that its files had shortly before it.
     pub fn new(change: &Edit, earlier: &[Version]) -> Self {
         let mut trail = Self { purpose: change.purposes.iter().max().copied().unwrap_or_default(), ..Self::default() };
-        let mut piece = 0;
+        let (mut piece, mut versions) = (0, HashMap::<_, Vec<_>>::new());
+        for version in earlier.iter().filter(|version| version.exists()) {
+            versions.entry(&version.path).or_default().push(version);
+        }
         for (file, (diff, &purpose)) in change.files.iter().zip(&change.purposes).enumerate() {
             if purpose == Purpose::Record && purpose != trail.purpose {
                 continue;
@@ -111,8 +114,8 @@ impl Trail {
                 trail.lines.push(line(0, Side::File, false, 0));
             }
             let lines = first..trail.lines.len();
-            let is_own = |version: &&Version| version.exists() && version.path == diff.before.path;
-            let earlier = earlier.iter().filter(is_own).filter(|version| **version != diff.after).cloned().collect();
+            let own = versions.get(&diff.before.path).into_iter().flatten().copied();
+            let earlier = own.filter(|version| **version != diff.after).cloned().collect();
             trail.files.push(OwnFile { before: diff.before.clone(), after: diff.after.clone(), earlier, lines });
         }
         trail
@@ -138,14 +141,16 @@ impl Trail {
         })
     }
 
-    /// Whether this diff has any of the undone lines, anywhere in a file of the change.
-    pub fn may_return_in(&self, diff: &FileDiff) -> bool {
-        if !self.follows(&diff.after.path) {
+    /// Whether these diffs have any of the undone lines, anywhere in a file of the change.
+    pub fn may_return_in(&self, diffs: &[FileDiff]) -> bool {
+        let blocks: Vec<_> =
+            diffs.iter().filter(|diff| self.follows(&diff.after.path)).flat_map(|diff| &diff.blocks).collect();
+        if blocks.is_empty() {
             return false;
         }
         let undone: HashSet<_> =
             self.lines.iter().filter(|line| line.fate == Fate::Undone).map(|line| line.key).collect();
-        let mut lines = diff.blocks.iter().flat_map(|block| block.removed.iter().chain(&block.added));
+        let mut lines = blocks.iter().flat_map(|block| block.removed.iter().chain(&block.added));
         lines.any(|line| undone.contains(&key(line)) || undone.contains(&exact_key(line)))
     }
 

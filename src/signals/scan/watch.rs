@@ -74,7 +74,7 @@ impl Watch {
     /// Follows a step by the diffs of the change's own files, unless it may be a signal or take lines elsewhere.
     /// Then nothing is followed, and `observe` needs all of the step. `narrow` makes an edit of the same diffs.
     pub fn passes<'a>(&mut self, diffs: &[FileDiff], narrow: impl Fn() -> &'a Edit, now: Timestamp) -> bool {
-        if !self.reverts.is_empty() && diffs.iter().any(|diff| self.trail.may_return_in(diff)) {
+        if !self.reverts.is_empty() && self.trail.may_return_in(diffs) {
             return false;
         }
         if !diffs.iter().any(|diff| self.trail.is_met_by(diff)) {
