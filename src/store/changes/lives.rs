@@ -3,7 +3,10 @@
 use anyhow::{Context, Result};
 
 use super::{Author, named};
-use crate::{base::Usd, store::Store};
+use crate::{
+    base::Usd,
+    store::{Dialect, Store},
+};
 
 /// Some changes with one repository, author and agent version.
 pub struct Cohort {
@@ -54,7 +57,10 @@ impl Store {
                 let lives = lives.split(' ').map(life).collect::<Option<_>>().context("a change is stored wrongly")?;
                 Ok(Cohort { repository, repository_name, saved_at, author: named(author)?, agent_version, lives })
             };
-        rows.bind(parity).fetch_all(&self.reader).await?.into_iter().map(cohort).collect()
+        // PostgreSQL cannot tell how few the cohorts are, and would sort all changes on disk to find them.
+        let begin = if self.dialect == Dialect::Postgres { "BEGIN; SET LOCAL enable_sort = off" } else { "BEGIN" };
+        let mut reading = self.reader.begin_with(begin).await?;
+        rows.bind(parity).fetch_all(&mut *reading).await?.into_iter().map(cohort).collect()
     }
 }
 
