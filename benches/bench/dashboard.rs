@@ -14,7 +14,7 @@ use crate::{
 const FIXES: usize = 100_000;
 const TASK: &str = "sample__api-101";
 const STEPS: usize = 2000;
-const PAGES: [&str; 13] = [
+pub const PAGES: [&str; 13] = [
     "/",
     "/?weeks=52&repository=1000001",
     "/fixes",
@@ -37,7 +37,7 @@ pub async fn run() {
         let stage = Stage::start_with(honest_work(), &[], &env).await;
         stage.label().await;
         stage.reviewed().await;
-        fill(&stage).await;
+        fill(&stage, FIXES).await;
         if !url.is_empty() {
             // As its autovacuum soon would.
             let mut connection = <sqlx::AnyConnection as sqlx::Connection>::connect(url).await.unwrap();
@@ -53,10 +53,10 @@ pub async fn run() {
 }
 
 /// All the fixes lie within the overview's 26 weeks. Each step of the trace prints 4 kB. Every second Fix left a task.
-async fn fill(stage: &Stage) {
+pub async fn fill(stage: &Stage, fixes: usize) {
     let (store, mut settings) = (stage.store().await, Settings::default());
     (settings.data, settings.agent) = (stage.path("data"), Some(stage.path("agent.toml")));
-    Showcase::fill(&store, &settings, 1, FIXES).await.unwrap();
+    Showcase::fill(&store, &settings, 1, fixes).await.unwrap();
     let attempt = store.fix::<Fix>(1).await.unwrap().latest_attempt();
     let trace: Vec<Entry> = store.trace(&attempt).await.unwrap();
     let mut step = trace[1..3].to_vec();
@@ -71,7 +71,7 @@ async fn fill(stage: &Stage) {
     let (entry, candidate) = (store.dataset_entry("sample", TASK).await, store.dataset_candidate("sample", TASK).await);
     let [mut entry, candidate]: [serde_json::Value; 2] = [entry, candidate].map(|found| found.unwrap().unwrap());
     let mut transaction = store.begin().await.unwrap();
-    for id in (0..FIXES / 2).map(|number| format!("more-{number}")) {
+    for id in (0..fixes / 2).map(|number| format!("more-{number}")) {
         entry["id"] = id[..].into();
         transaction.put_dataset_entry("sample", &id, &entry, &candidate).await.unwrap();
     }

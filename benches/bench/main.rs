@@ -1,4 +1,5 @@
-//! `make bench` times the release binary through the interfaces that people use. `ONLY=intake` picks one group.
+//! `make bench` times the release binary through the interfaces that people use. `ONLY=intake` picks one group, and
+//! `ONLY=peers/step` one row of a group that has rows.
 //!
 //! Each figure is the median of its runs, with the lowest and highest beside it.
 #![allow(clippy::print_stdout)]
@@ -11,10 +12,16 @@ mod bot;
 mod dashboard;
 mod eval;
 mod history;
+mod large;
+mod load;
+mod peers;
+mod process;
 mod sandboxes;
+mod verify;
 mod workers;
 
 use std::{
+    fmt,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -23,16 +30,11 @@ use agent_fix::{
     config::Settings,
     environment::{Environment, Host, Warm},
     git::Repo,
-    github::webhook::Secret,
     sandbox::{Backend, Command, bubblewrap::Bubblewrap},
 };
-use futures_util::future::join_all;
+use load::{Load, random_id};
 use serde_json::json;
-use support::{CURE, Checkout, FIX, NEW_TEST, PROGRAM, Ran, SYSTEM_PATH as PATH, VERIFY, bash, say, server::Stage};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
+use support::{CURE, Checkout, FIX, NEW_TEST, PROGRAM, Ran, SYSTEM_PATH as PATH, bash, say, server::Stage};
 
 const RUNS: usize = 5;
 const TEST: &str = "python3 run_tests.py $AGENT_FIX_REPORT";
@@ -40,7 +42,9 @@ const TEST: &str = "python3 run_tests.py $AGENT_FIX_REPORT";
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let only: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let wanted = |group: &str| only.is_empty() || only.iter().any(|name| name == group);
+    let wanted =
+        |row: &str| only.is_empty() || only.iter().any(|name| name == row || row.starts_with(&format!("{name}/")));
+    peers::run(&wanted).await;
     if wanted("intake") {
         intake().await;
     }
@@ -72,8 +76,36 @@ async fn main() {
             workspace(&checkout, files).await;
         }
         if wanted("verify") {
-            verify(&checkout, files).await;
+            verify::run(&checkout, files).await;
         }
+    }
+    large::run(&wanted).await;
+}
+
+struct Spread {
+    median: f64,
+    lowest: f64,
+    highest: f64,
+}
+
+impl Spread {
+    fn of(mut figures: Vec<f64>) -> Self {
+        figures.sort_by(f64::total_cmp);
+        let last = figures.len() - 1;
+        Self {
+            median: figures[last / 2].midpoint(figures[last.div_ceil(2)]),
+            lowest: figures[0],
+            highest: figures[last],
+        }
+    }
+}
+
+impl fmt::Display for Spread {
+    /// To three digits, or all that come before the point.
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (Self { median, lowest, highest }, places) =
+            (self, (2.0 - self.median.log10().floor()).clamp(0.0, 3.0) as usize);
+        write!(out, "{median:7.places$} {:18}", format!("({lowest:.places$} to {highest:.places$})"))
     }
 }
 
@@ -82,9 +114,9 @@ async fn report(name: &str, unit: &str, runs: usize, mut measure: impl AsyncFnMu
     for _ in 0..runs {
         figures.push(measure().await);
     }
-    figures.sort_by(f64::total_cmp);
-    println!("{name:62} {:9.1} {unit:3} ({:.1} to {:.1})", figures[runs / 2], figures[0], figures[runs - 1]);
-    figures[runs / 2]
+    let Spread { median, lowest, highest } = Spread::of(figures);
+    println!("{name:62} {median:9.1} {unit:3} ({lowest:.1} to {highest:.1})");
+    median
 }
 
 async fn milliseconds(work: impl Future) -> f64 {
@@ -107,38 +139,12 @@ async fn intake() {
         });
         report(&format!("intake, {kilobytes} kB, {connections} at once"), "/s", RUNS, async || {
             let (stage, body) = (Stage::start(vec![]).await, payload.to_string());
-            let signature = Secret::new(&stage.github.webhook_secret).sign(body.as_bytes());
-            let rest = format!(
-                "x-github-event: issues\r\nx-hub-signature-256: {signature}\r\ncontent-length: {}\r\n\r\n{body}",
-                body.len()
-            );
+            let mut load = Load::connect(&stage.url, connections, &stage.github.webhook_secret, &body, random_id).await;
             let started = Instant::now();
-            let counts =
-                join_all((0..connections).map(|sender| send_for_a_while(&stage.url[7..], sender, &rest))).await;
-            counts.iter().sum::<f64>() / started.elapsed().as_secs_f64()
+            load.send_for(Duration::from_secs(2)).await as f64 / started.elapsed().as_secs_f64()
         })
         .await;
     }
-}
-
-/// Plain writes, since the sender shares the machine's cores with the server.
-async fn send_for_a_while(address: &str, sender: usize, rest: &str) -> f64 {
-    let (mut connection, started, mut sent) = (TcpStream::connect(address).await.unwrap(), Instant::now(), 0.0);
-    connection.set_nodelay(true).unwrap();
-    while started.elapsed() < Duration::from_secs(2) {
-        let request = format!(
-            "POST /webhook HTTP/1.1\r\nhost: bench\r\nx-github-delivery: {:x}{sender}\r\n{rest}",
-            fastrand::u128(..)
-        );
-        connection.write_all(request.as_bytes()).await.unwrap();
-        let mut answer = vec![];
-        while !answer.ends_with(b"\r\n\r\n") {
-            assert!(connection.read_buf(&mut answer).await.unwrap() > 0);
-        }
-        assert!(answer.starts_with(b"HTTP/1.1 202"));
-        sent += 1.0;
-    }
-    sent
 }
 
 async fn step() {
@@ -189,13 +195,35 @@ async fn until_verified(command: &mut tokio::process::Command) -> (f64, usize) {
     (started.elapsed().as_secs_f64() * 1e3, ran.stderr.lines().filter(|line| line.starts_with("testing")).count())
 }
 
-/// From asking for a workspace until its first command has run.
-async fn workspace(checkout: &Checkout, files: usize) {
+/// The sample's bug as a SWE-bench record, with what `cure` changes as its reference.
+fn bug_task(checkout: &Checkout, cure: &str) -> serde_json::Value {
+    let [patch, test_patch] = [cure, NEW_TEST].map(|script| {
+        checkout.patch(script);
+        std::fs::read_to_string(checkout.path("change.patch")).unwrap()
+    });
+    json!({
+        "instance_id": "bug",
+        "repo": "example/durations",
+        "base_commit": checkout.shell("git rev-parse HEAD").trim(),
+        "problem_statement": "1h30m is read as 30 minutes",
+        "patch": patch,
+        "test_patch": test_patch,
+        "FAIL_TO_PASS": [support::PROOF],
+    })
+}
+
+/// With its repository and its base commit.
+async fn warm(checkout: &Checkout) -> (Warm, Repo, String) {
     let mut settings = Settings::default();
     settings.data = checkout.path("data");
     let host = Host::with(Arc::new(Bubblewrap::with_program(&settings, PROGRAM.into()).unwrap()), &settings).unwrap();
     let (repo, base) = Repo::borrow(&checkout.path("repo"), "HEAD").await.unwrap();
-    let warm = Warm::prepare(&host, &repo, &base, Default::default(), Environment::default()).await.unwrap();
+    (Warm::prepare(&host, &repo, &base, Default::default(), Environment::default()).await.unwrap(), repo, base)
+}
+
+/// From asking for a workspace until its first command has run.
+async fn workspace(checkout: &Checkout, files: usize) {
+    let (warm, repo, base) = warm(checkout).await;
     checkout.patch(CURE);
     let patch = repo.apply(&base, &std::fs::read(checkout.path("change.patch")).unwrap()).await.unwrap();
     for (what, commit) in [("warm workspace", &base), ("warm workspace with a patch", &patch.commit)] {
@@ -207,29 +235,5 @@ async fn workspace(checkout: &Checkout, files: usize) {
             .await
         };
         report(&format!("{what}, {} files", files + 5), "ms", 31, open).await;
-    }
-}
-
-/// Against the same number of bare runs, one after another. On one core that shows the overhead alone.
-async fn verify(checkout: &Checkout, files: usize) {
-    for (suite, tests) in [("a tiny suite", 0), ("3,000 tests", 3000)] {
-        let more = format!(
-            "import unittest\nclass Many(unittest.TestCase): pass\nfor n in range({tests}): setattr(Many, f'test_{{n}}', lambda self: self.assertTrue(sum(range(50_000))))"
-        );
-        checkout.write("repo/test_many.py", more);
-        checkout.shell("git add -A; git commit -qm suite");
-        checkout.patch(&format!("{CURE}; {NEW_TEST}"));
-        until_verified(&mut checkout.command(VERIFY)).await;
-        for cores in ["0", "0,1"] {
-            report(&format!("verify over its bare runs, {} files, {suite}, CPUs {cores}", files + 5), "%", 3, async || {
-                std::fs::remove_dir_all(checkout.path("data/results")).unwrap();
-                let mut pinned = tokio::process::Command::new("taskset");
-                pinned.args(["-c", cores, PROGRAM]).args(VERIFY.split(' ')).current_dir(checkout.path(""));
-                let (took, runs) = until_verified(pinned.env("AGENT_FIX_DATA", checkout.path("data"))).await;
-                let bare = format!("PATH={PATH} AGENT_FIX_REPORT=../report; export PYTHONDONTWRITEBYTECODE=1; for run in $(seq {runs}); do {TEST}; done");
-                100.0 * took / milliseconds(async { checkout.shell(&bare) }).await
-            })
-            .await;
-        }
     }
 }
