@@ -22,15 +22,19 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
 	mypy --strict --cache-dir target/mypy $$(git ls-files 'src/*.py' 'starter/*/billing/*.py')
+	mypy --strict --ignore-missing-imports --cache-dir target/mypy benches/peers/*.py
 	tests/browser/node_modules/.bin/tsc --project tests/browser
+	benches/peers/install.sh node && tests/browser/node_modules/.bin/tsc --project target/peers/node
 	cargo deny --locked check licenses sources
 	deploy/lint.sh
 	shellcheck --external-sources .ci/run $$(git ls-files '*.sh')
 
 bench:
-	@scripts/install.sh run
+	@scripts/install.sh bench
 	cargo bench --locked --bench bench -- $(ONLY)
 
 bench-engines:
 	@scripts/install.sh engines
-	cargo bench --locked $(call ENGINES,release) --bench bench -- sandboxes
+	@scripts/install.sh bench
+	@benches/peers/install.sh node
+	cargo bench --locked $(call ENGINES,release) --bench bench -- $(or $(ONLY),peers/workspace sandboxes)

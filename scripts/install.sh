@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs what a goal lacks on Debian or Ubuntu, and nothing that is there: `run`, `test`, `engines` or `lint`.
+# Installs what a goal lacks on Debian or Ubuntu, and nothing that is there: `run`, `test`, `bench`, `engines` or `lint`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 goal=$1
@@ -34,6 +34,14 @@ test)
     need chromium chromium
     need chromedriver chromium-driver
     /usr/bin/python3 -c "import pytest" 2>/dev/null || missing+=(python3-pytest)
+    has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
+    ;;
+bench)
+    need npm npm
+    need socat socat
+    need rg ripgrep
+    [ -x /usr/bin/time ] || missing+=(time)
+    python3 -m pip --version >/dev/null 2>&1 || missing+=(python3-pip)
     has initdb || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
     ;;
 engines)

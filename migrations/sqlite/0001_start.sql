@@ -14,6 +14,8 @@ CREATE TABLE jobs (
     queue TEXT NOT NULL,
     once_key TEXT UNIQUE,
     lane TEXT,
+    -- Empty, or the lane, once the job has had to wait for another in it.
+    pile TEXT NOT NULL DEFAULT '',
     state TEXT NOT NULL DEFAULT 'waiting',
     tries BIGINT NOT NULL DEFAULT 0,
     -- When a waiting job may start, or when a running job's lease ends.
@@ -24,7 +26,7 @@ CREATE TABLE jobs (
     error TEXT,
     payload TEXT NOT NULL
 );
-CREATE INDEX jobs_due ON jobs (queue, due_at) WHERE state IN ('waiting', 'running');
+CREATE INDEX jobs_due ON jobs (queue, pile, due_at) WHERE state IN ('waiting', 'running');
 CREATE UNIQUE INDEX jobs_one_per_lane ON jobs (lane) WHERE state = 'running';
 
 CREATE TABLE fixes (

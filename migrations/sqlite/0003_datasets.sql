@@ -1,6 +1,8 @@
 CREATE TABLE datasets (
     name TEXT PRIMARY KEY,
-    created_at BIGINT NOT NULL
+    created_at BIGINT NOT NULL,
+    -- Rises with each task that is admitted, which tells a process whether it knows them all.
+    admissions BIGINT NOT NULL DEFAULT 0
 );
 
 -- Where a repository's commits may be found. One name can have several places.

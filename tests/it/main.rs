@@ -2,6 +2,7 @@
 
 mod agent;
 mod bot;
+mod claims;
 mod cli;
 mod crashes;
 mod dashboard;
