@@ -27,7 +27,6 @@ use axum::{
     extract::DefaultBodyLimit,
     middleware::from_fn_with_state,
     routing::{any, get, post},
-    serve::ListenerExt,
 };
 use secrecy::ExposeSecret;
 use tokio::net::TcpListener;
@@ -105,6 +104,3 @@ fn behind_sign_in(site: Arc<Site>, routes: Router<Arc<Site>>) -> Router {
         .with_state(site)
 }
 
-pub async fn serve(listener: TcpListener, router: Router) -> std::io::Result<()> {
-    axum::serve(listener.tap_io(|connection| drop(connection.set_nodelay(true))), router).await
-}
