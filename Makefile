@@ -15,7 +15,7 @@ test:
 
 test-registry:
 	@scripts/install.sh test
-	cargo test --locked --test it -- --ignored environments::
+	cargo test --locked --test it -- --ignored environments:: guests::real
 
 # Cargo hands the built binary to the runner, so only the engines and the tests run as root.
 ENGINES = --config "target.'cfg(unix)'.runner = ['scripts/engines/with.sh', 'target/$(1)/agent-fix']"

@@ -3,13 +3,8 @@
 use std::sync::Arc;
 
 use agent_fix::{
-    agent::Briefing,
-    attempt::Pipeline,
-    config::Settings,
-    environment::Host,
-    git::Repo,
-    sandbox::bubblewrap::Bubblewrap,
-    verify::Verifier,
+    agent::Briefing, attempt::Pipeline, config::Settings, environment::Host, git::Repo,
+    sandbox::bubblewrap::Bubblewrap, verify::Verifier,
 };
 
 use crate::{
@@ -25,7 +20,8 @@ pub async fn run() {
         let (checkout, mut random) = (Checkout::sample(), fastrand::Rng::with_seed(1));
         let mut name = || format!("{}_{}{}", WORDS[random.usize(..12)], WORDS[random.usize(..12)], random.u8(..));
         for number in 0..files {
-            let function = |[own, a, b]: [String; 3]| format!("def {own}(text):\n    {a} = {b}(text)\n    return {a} + 1\n\n\n");
+            let function =
+                |[own, a, b]: [String; 3]| format!("def {own}(text):\n    {a} = {b}(text)\n    return {a} + 1\n\n\n");
             let content: String = (0..50).map(|_| function([name(), name(), name()])).collect();
             checkout.write(&format!("repo/packages/{}/{}.py", number % 500, name() + &number.to_string()), content);
         }
@@ -34,7 +30,8 @@ pub async fn run() {
 
         let mut settings = Settings::default();
         settings.data = checkout.path("data");
-        let host = Host::with(Arc::new(Bubblewrap::with_program(&settings, PROGRAM.into()).unwrap()), &settings).unwrap();
+        let host =
+            Host::with(Arc::new(Bubblewrap::with_program(&settings, PROGRAM.into()).unwrap()), &settings).unwrap();
         let (repo, base) = Repo::borrow(&checkout.path("repo"), "HEAD").await.unwrap();
         let warm = Pipeline { host, settings }.prepare(&repo, &base, None).await.unwrap();
         let verifier = Verifier::new(&repo, &warm);

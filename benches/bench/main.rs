@@ -9,6 +9,7 @@
 mod support;
 
 mod bot;
+mod briefing;
 mod dashboard;
 mod eval;
 mod history;
@@ -50,6 +51,9 @@ async fn main() {
     }
     if wanted("bot") {
         bot::run().await;
+    }
+    if wanted("briefing") {
+        briefing::run().await;
     }
     if wanted("dashboard") {
         dashboard::run().await;

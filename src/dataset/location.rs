@@ -14,9 +14,12 @@ impl Location {
         };
         match (Repo::borrow(&folder, commit).await, self) {
             (Ok((repo, _)), _) => Ok(repo),
-            (Err(_), Self::GitHub(repository)) if settings.app_id.is_some() => {
-                Ok(App::new(settings)?.remembering(store.clone()).repository(repository).fetch(settings, &[commit]).await?.0)
-            }
+            (Err(_), Self::GitHub(repository)) if settings.app_id.is_some() => Ok(App::new(settings)?
+                .remembering(store.clone())
+                .repository(repository)
+                .fetch(settings, &[commit])
+                .await?
+                .0),
             (Err(_), _) => {
                 Err(anyhow!("{} lacks the base commit {commit}; name a checkout with --repo", folder.display()))
             }

@@ -103,4 +103,3 @@ fn behind_sign_in(site: Arc<Site>, routes: Router<Arc<Site>>) -> Router {
         .layer(from_fn_with_state(site.clone(), shell::present))
         .with_state(site)
 }
-

@@ -36,7 +36,17 @@ impl Model {
             (Arc::new(Script { steps, results: Mutex::default() }), TcpListener::bind("127.0.0.1:0").await.unwrap());
         let url = format!("http://{}/v1", listener.local_addr().unwrap());
         let router = Router::new().route("/v1/chat/completions", post(answer)).with_state(script.clone());
-        Self { url, script, _server: AbortOnDropHandle::new(tokio::spawn(axum::serve(axum::serve::ListenerExt::tap_io(listener, |client| drop(client.set_nodelay(true))), router).into_future())) }
+        Self {
+            url,
+            script,
+            _server: AbortOnDropHandle::new(tokio::spawn(
+                axum::serve(
+                    axum::serve::ListenerExt::tap_io(listener, |client| drop(client.set_nodelay(true))),
+                    router,
+                )
+                .into_future(),
+            )),
+        }
     }
 
     pub fn agent_file(&self) -> String {
