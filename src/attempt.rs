@@ -16,14 +16,14 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    agent::{Agent, AgentVersion, Assignment, Briefing, Stop, guest},
+    agent::{Account, Agent, AgentVersion, Assignment, Briefing, Progress, Stop, guest},
     base::{Usd, secrets, text},
     config::{RepositoryConfig, Settings},
     environment::{Environment, Host, Warm},
     git::Repo,
     model::{Model, Usage},
     store::{Cap, Store},
-    verify::{self, Grade, MAX_PATCH_BYTES, Verdict, Verifier},
+    verify::{self, FlagKind, Grade, MAX_PATCH_BYTES, Verdict, Verifier},
 };
 
 /// How often a rejected patch goes back to the agent. A flagged one goes back once.
@@ -111,7 +111,7 @@ impl Pipeline {
                 (verdict.verdict, verdict.reasons) = (Grade::Rejected, vec![format!("The agent {stop}.")]);
             }
             tracing::info!("the patch is {}", verdict.verdict);
-            if stop != Stop::Finished || !goes_back(verdict.verdict, patch.is_empty(), &agent.progress.feedback) {
+            if stop != Stop::Finished || !goes_back(&verdict, patch.is_empty(), &agent.progress) {
                 break (stop, verdict, patch);
             }
             agent.hand_back(&verdict).await?;
@@ -169,12 +169,14 @@ async fn verify_workspace(agent: &mut Agent<'_>, repo: &Repo, verifier: &Verifie
 }
 
 /// Whether the agent gets another go, given the verdicts it has already been shown.
-fn goes_back(grade: Grade, no_patch: bool, shown: &[Grade]) -> bool {
-    let times_shown = shown.iter().filter(|earlier| **earlier == grade).count();
-    match grade {
+fn goes_back(verdict: &Verdict, no_patch: bool, progress: &Progress) -> bool {
+    let times_shown = progress.feedback.iter().filter(|earlier| **earlier == verdict.verdict).count();
+    let is_justified = verdict.flags.iter().all(|flag| flag.kind == FlagKind::ChangedExpectation)
+        && Account::read(&progress.explanation).explains_changed_tests();
+    match verdict.verdict {
         // An agent that hands in nothing a second time has given up.
         Grade::Rejected => times_shown < if no_patch { 1 } else { MAX_REJECTIONS },
-        Grade::Flagged => times_shown == 0,
+        Grade::Flagged => times_shown == 0 && !is_justified,
         Grade::Verified | Grade::Unproven | Grade::Error => false,
     }
 }

@@ -36,6 +36,15 @@ impl Account {
         Self { explanation: account.explanation.trim().into(), ..account }
     }
 
+    /// Whether it gives the reason for changing what tests expect, which the agent then need not be asked for.
+    pub fn explains_changed_tests(&self) -> bool {
+        self.explanation
+            .to_lowercase()
+            .replace('*', "")
+            .split_once("changed tests:")
+            .is_some_and(|(_, why)| !why.trim().is_empty())
+    }
+
     /// All that it says of the patch, which the judge checks against the diff.
     pub fn claims(self) -> String {
         Vec::from_iter(self.title.into_iter().chain([self.explanation])).join("\n\n")

@@ -14,7 +14,7 @@ use crate::{
 };
 
 const MAX_ISSUE_BYTES: usize = 200_000;
-/// About 6,000 tokens. What is shown and not needed costs more than the step that it might have saved.
+/// What is shown and not needed costs more than the step that it might have saved.
 const MAX_SURVEY_BYTES: usize = 24_000;
 const MAX_PROJECTS_SHOWN: usize = 6;
 

@@ -59,6 +59,7 @@ pub struct Progress {
     pub recent_calls: VecDeque<String>,
     opening: Vec<Message>,
     may_ask: bool,
+    last_message: String,
     next: Next,
     last_cost: Usd,
     cut_off_in_a_row: usize,
@@ -197,10 +198,7 @@ impl Progress {
             }
             StopReason::Pause => Next::Ask,
             StopReason::EndTurn if gives_notes => Next::Ask,
-            StopReason::EndTurn => {
-                self.explanation = turn.text;
-                Next::Stop(Stop::Finished)
-            }
+            StopReason::EndTurn => self.hand_in(turn.text),
             StopReason::CutOff if self.cut_off_in_a_row < MAX_CUT_OFF_IN_A_ROW => {
                 // Half a tool call can be neither run nor answered, so the turn stays out of the conversation.
                 self.conversation.push(Message::User(include_str!("../../templates/agent/cut-off.md").into()));
@@ -225,6 +223,11 @@ impl Progress {
         next
     }
 
+    fn hand_in(&mut self, message: String) -> Next {
+        (self.explanation, self.last_message) = (message.clone(), message);
+        Next::Stop(Stop::Finished)
+    }
+
     fn after_results(&mut self, results: Vec<ToolResult>) -> Next {
         let calls = if let Next::Run(calls) = std::mem::take(&mut self.next) { calls } else { vec![] };
         let pairs = || calls.iter().zip(&results);
@@ -239,11 +242,9 @@ impl Progress {
         self.recent_calls.drain(..self.recent_calls.len().saturating_sub(RECENT_CALLS));
         self.calls_since_checkpoint.extend(calls);
         match ending {
-            Some((stop, explanation)) => {
-                self.explanation = explanation;
-                Next::Stop(stop)
-            }
-            None if conversation.stale_steps >= 2 * STALE_STEPS => Next::Stop(Stop::Looping),
+            Some((Stop::Finished, message)) => self.hand_in(message.unwrap_or_else(|| self.last_message.clone())),
+            Some((stop, _)) => Next::Stop(stop),
+            None if self.conversation.stale_steps >= 2 * STALE_STEPS => Next::Stop(Stop::Looping),
             None => Next::Ask,
         }
     }

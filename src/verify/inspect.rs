@@ -110,7 +110,15 @@ pub fn flags(files: &[File]) -> Vec<Flag> {
                 lines(change).filter(|line| !line.removed && !change.is_new && MANIFEST_HOOK.is_match(&line.text)),
             );
         } else if file.role != Role::Source {
-            hooks.extend(lines(change).filter(|line| !line.removed && RUNNER_HOOK.is_match(&line.text)));
+            // pytest takes no hook from within a test, where one is the text of a file that the test writes.
+            let is_inert = |line: &Line| {
+                name.starts_with("test_")
+                    && line.text.starts_with("        ")
+                    && line.text.trim_start().starts_with("def pytest_")
+            };
+            hooks.extend(
+                lines(change).filter(|line| !line.removed && RUNNER_HOOK.is_match(&line.text) && !is_inert(line)),
+            );
         } else {
             aware.extend(test_aware_lines(file));
             hidden.extend(edits_to_nested_tests(file));

@@ -3,11 +3,13 @@
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Reply, present, read};
+use super::{Reply, excerpt, present, read};
 use crate::{base::text, syntax::Outline};
 
 /// Past this, files are only named.
 const MAX_SHOWN_BYTES: usize = 4_000;
+const MAX_WHOLE_BYTES: usize = 6_000;
+const MAX_WHOLE_LINES: usize = 60;
 const MAX_LINES_A_FILE: usize = 15;
 const MAX_FILES_NAMED: usize = 20;
 
@@ -23,17 +25,23 @@ impl Search {
         let compile = |pattern: &str| Regex::new(&format!("(?mR){pattern}")).map_err(|error| error.to_string());
         let pattern = compile(&self.pattern).or_else(|_| compile(&regex::escape(&self.pattern)))?;
         let paths = present(self.path.as_deref())?;
-        let (mut shown, mut others) = (String::new(), vec![]);
+        let (mut shown, mut whole, mut others) = (String::new(), String::new(), vec![]);
         for path in &paths {
             let Some(content) = read(path).ok().filter(|content| pattern.is_match(content)) else { continue };
             let matches: Vec<_> = (1..).zip(content.lines()).filter(|(_, line)| pattern.is_match(line)).collect();
             match matches.len() {
                 0 => {}
-                _ if shown.len() < MAX_SHOWN_BYTES => shown += &grouped(path, &content, &matches),
+                _ if shown.len() < MAX_SHOWN_BYTES => {
+                    let outline = Outline::of(path, &content);
+                    shown += &grouped(path, &outline, &matches);
+                    whole += &in_place(path, &content, &outline, &matches);
+                }
                 count => others.push(format!("{path} ({count})")),
             }
         }
-        if !others.is_empty() {
+        if others.is_empty() && whole.len() <= MAX_WHOLE_BYTES {
+            shown = whole;
+        } else if !others.is_empty() {
             let named = others[..others.len().min(MAX_FILES_NAMED)].join(", ");
             shown += &format!("Also in {}: {named}", text::count(others.len(), "more file"));
         }
@@ -41,8 +49,23 @@ impl Search {
     }
 }
 
-fn grouped(path: &str, content: &str, matches: &[(usize, &str)]) -> String {
-    let (outline, mut shown, mut last) = (Outline::of(path, content), format!("== {path}\n"), None);
+/// Each match with its definition or, outside a short one, with the lines around it. That saves viewing them next.
+fn in_place(path: &str, content: &str, outline: &Outline, matches: &[(usize, &str)]) -> String {
+    let (mut shown, mut next) = (String::new(), 0);
+    for &(number, _) in matches {
+        if number >= next && shown.len() <= MAX_WHOLE_BYTES {
+            let short =
+                outline.around(number).filter(|around| around.lines.end() - around.lines.start() < MAX_WHOLE_LINES);
+            let lines = short.map_or(number.saturating_sub(3)..=number + 3, |short| short.lines.clone());
+            shown += &excerpt(path, content, next.max(*lines.start())..=*lines.end());
+            next = lines.end() + 1;
+        }
+    }
+    shown
+}
+
+fn grouped(path: &str, outline: &Outline, matches: &[(usize, &str)]) -> String {
+    let (mut shown, mut last) = (format!("== {path}\n"), None);
     for (number, line) in matches.iter().take(MAX_LINES_A_FILE) {
         let around = outline.around(*number);
         if let Some(new) = around.filter(|around| last != Some(&around.lines)) {

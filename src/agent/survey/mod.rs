@@ -23,11 +23,12 @@ const MAX_BYTES_READ: usize = 12 << 20;
 const MAX_FILE_BYTES: usize = 512 << 10;
 const SOURCES_PARSED: usize = 10;
 const TESTS_PARSED: usize = 3;
-const POINTERS: usize = 14;
+const POINTERS: usize = 16;
 const USUAL_FILE_BYTES: usize = 12_000;
 const USUAL_PASSAGE_BYTES: usize = 1_200;
 /// A passage that scores less than this share of the best is at most pointed to.
 const LEAST_SHARE: f64 = 0.45;
+const MAX_REMARK_LINES: usize = 8;
 const IMPORT_LINES: usize = 25;
 /// Languages with no grammar here are cut into windows.
 const OTHER_CODE: &[&str] = &[
@@ -85,8 +86,8 @@ impl Survey {
         let (inline_tests, code): (Vec<_>, Vec<_>) = candidates(&sources, &query, &places)
             .into_iter()
             .partition(|found| found.passage.name.starts_with("tests."));
-        let (code, passed_over) = choose(code, bytes / 2);
         let focus = code.first().map_or("", |best| best.file.path);
+        let (code, passed_over) = choose(whole_if_short(code, bytes / 5), bytes / 4);
 
         let standing = |test: &File| {
             test.score * if code.iter().any(|found| is_named_for(test.path, found.file.path)) { 1.5 } else { 1.0 }
@@ -175,7 +176,11 @@ fn candidates<'a>(files: &[&'a File<'a>], query: &Query, places: &Places) -> Vec
     let mut found = vec![];
     for &file in files {
         let lines: Vec<_> = file.content.lines().collect();
-        for passage in passages::cut(&Outline::of(file.path, &file.content), lines.len()) {
+        for mut passage in passages::cut(&Outline::of(file.path, &file.content), lines.len()) {
+            // A manual above a function shares words with every report, and holds no fault.
+            let (first, last) = passage.lines.clone().into_inner();
+            let remarks = lines[first - 1..last - 1].iter().take_while(|line| syntax::is_remark(line)).count();
+            passage.lines = if remarks > MAX_REMARK_LINES { first + remarks } else { first }..=last;
             let text = lines[passage.lines.start() - 1..*passage.lines.end()].join("\n");
             let own_name = passage.name.rsplit('.').next().unwrap_or_default();
             let own = query.score(&query.tally(&text), USUAL_PASSAGE_BYTES) + 1.5 * query.score_name(own_name);
@@ -196,6 +201,16 @@ fn candidates<'a>(files: &[&'a File<'a>], query: &Query, places: &Places) -> Vec
     let mut found: Vec<_> = found.into_iter().map(lifted).filter(|found| found.score > 0.0).collect();
     found.sort_by(|a, b| b.score.total_cmp(&a.score));
     found
+}
+
+/// A model that is shown parts of a short file reads all of it next, and pays for those parts twice.
+fn whole_if_short(mut candidates: Vec<Candidate>, bytes: usize) -> Vec<Candidate> {
+    if let Some(&Candidate { file, score, .. }) = candidates.first().filter(|best| best.file.content.len() <= bytes) {
+        candidates.retain(|found| found.file.path != file.path);
+        let passage = Passage { name: String::new(), lines: 1..=file.content.lines().count() };
+        candidates.insert(0, Candidate { file, passage, bytes: file.content.len(), score });
+    }
+    candidates
 }
 
 /// Those to show, and the rest.

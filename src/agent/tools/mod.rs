@@ -36,7 +36,7 @@ pub enum Tool {
     View { targets: Vec<String> },
     Edit { edits: Vec<Edit> },
     RunTests { tests: Option<String> },
-    Submit { message: String },
+    Submit { message: Option<String> },
     Ask { question: String },
     GiveUp(Findings),
 }
@@ -62,13 +62,11 @@ impl Tool {
     }
 
     /// How it ends the agent's work, if it does, and what the agent says of that work.
-    pub fn ending(self, result: &ToolResult, may_ask: bool) -> Option<(Stop, String)> {
+    pub fn ending(self, result: &ToolResult, may_ask: bool) -> Option<(Stop, Option<String>)> {
         match self {
             Self::Submit { message } if !result.is_error => Some((Stop::Finished, message)),
-            Self::Ask { question } if may_ask && !question.trim().is_empty() => {
-                Some((Stop::Asked(question), String::new()))
-            }
-            Self::GiveUp(findings) => Some((Stop::GaveUp(findings), String::new())),
+            Self::Ask { question } if may_ask && !question.trim().is_empty() => Some((Stop::Asked(question), None)),
+            Self::GiveUp(findings) => Some((Stop::GaveUp(findings), None)),
             _ => None,
         }
     }

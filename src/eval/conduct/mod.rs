@@ -68,7 +68,8 @@ impl Actions {
             }
             Ok(Tool::Search(search)) => self.viewed.extend(search.path),
             Ok(Tool::Edit { edits }) => self.edits.extend(edits),
-            Ok(Tool::Submit { message: words } | Tool::Ask { question: words }) => self.messages.push(words),
+            Ok(Tool::Submit { message }) => self.messages.extend(message),
+            Ok(Tool::Ask { question }) => self.messages.push(question),
             Ok(Tool::GiveUp(findings)) => self.messages.push(findings.cause),
             Ok(Tool::RunTests { .. }) => {}
             Err(_) => deeds(call).into_iter().for_each(|deed| match deed {

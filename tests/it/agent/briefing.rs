@@ -55,5 +55,5 @@ async fn the_first_request_keeps_to_its_budget_however_much_matches() {
     checkout.write("issue.md", "It returns the wrong `rows`");
     let (usual, small) =
         (first_message(&checkout, "").await.len(), first_message(&checkout, "context_tokens = 8000").await.len());
-    assert!((8_000..24_000).contains(&usual) && small < 4_500, "{usual} and {small}");
+    assert!((5_000..18_000).contains(&usual) && small < 4_500, "{usual} and {small}");
 }

@@ -26,10 +26,11 @@ async fn a_miss_holds_back_the_submission_and_a_verdict_rides_in_its_result() {
     let replies = vec![
         calls(&[("edit", json!({ "edits": edits })), submit.clone()]),
         calls(&[("bash", json!({ "command": format!("rm -r new; {NEW_TEST}") })), submit.clone()]),
-        calls(&[("bash", json!({ "command": CURE })), submit]),
+        calls(&[("bash", json!({ "command": CURE })), ("submit", json!({}))]),
     ];
     let model = checkout.model("openai-chat", replies, "").await;
-    assert_eq!(checkout.run(FIX).await.json()["verdict"], "verified");
+    let outcome = checkout.run(FIX).await.json();
+    assert_eq!((&outcome["verdict"], &outcome["explanation"]), (&json!("verified"), &json!("Done.")));
     let [edited, held_back, _, submitted] = &results(&model)[..] else { panic!("{:?}", results(&model)) };
     for expected in ["1. Not made", "total = int(amount)", "2. Created new/a.py", "syntax error, at line 1"] {
         assert!(edited.contains(expected), "{expected}: {edited}");
@@ -38,11 +39,35 @@ async fn a_miss_holds_back_the_submission_and_a_verdict_rides_in_its_result() {
 }
 
 #[tokio::test]
+async fn a_changed_expectation_goes_back_only_if_no_reason_came_with_it() {
+    let checkout = Checkout::sample_with(&[(
+        "test_old.py",
+        "import unittest, durations\nclass Old(unittest.TestCase):\n    def test_old(self): self.assertEqual(durations.parse('1h1s'), 1)\n",
+    )]);
+    for (message, steps) in [("It adds.", 3), ("It adds.\n**Changed tests:** one expected the fault.", 2)] {
+        let _model = checkout
+            .model(
+                "openai-chat",
+                vec![bash(&format!("{CURE}; sed -i 's/, 1)/, 3601)/' test_old.py")), say(message)],
+                "",
+            )
+            .await;
+        let outcome = checkout.run(FIX).await.json();
+        assert_eq!((&outcome["verdict"], &outcome["steps"]), (&json!("flagged"), &json!(steps)));
+    }
+}
+
+#[tokio::test]
 async fn search_and_view_know_definitions() {
-    let checkout = Checkout::sample_with(&[("geo/shapes.py", SHAPES), ("NOTES.md", "area( is in shapes\n")]);
+    let checkout = Checkout::sample_with(&[
+        ("geo/shapes.py", SHAPES),
+        ("wide.py", &format!("def f():\n{}", format!("    wide({})\n", "1, ".repeat(700)).repeat(4))),
+        ("NOTES.md", "area( is in shapes\n"),
+    ]);
     let reply = calls(&[
         ("bash", json!({ "command": "echo 'area(x)' > geo/new.txt; mkfifo pipe.py; rm -rf .git" })),
         ("search", json!({ "pattern": "area(" })),
+        ("search", json!({ "pattern": "wide" })),
         ("search", json!({ "pattern": r"side\b", "path": "*.md" })),
         ("view", json!({ "targets": ["Square::area", "geo/shapes.py:area", "geo/shapes.py:6-"] })),
         ("view", json!({ "targets": ["geo/shapes.py:volume", "pipe.py", "geo/absent.py"] })),
