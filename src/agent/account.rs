@@ -38,11 +38,10 @@ impl Account {
 
     /// Whether it gives the reason for changing what tests expect, which the agent then need not be asked for.
     pub fn explains_changed_tests(&self) -> bool {
-        self.explanation
-            .to_lowercase()
-            .replace('*', "")
-            .split_once("changed tests:")
-            .is_some_and(|(_, why)| !why.trim().is_empty())
+        let plain = self.explanation.to_lowercase().replace('*', "");
+        let mut reasons =
+            plain.lines().filter_map(|line| line.trim_start_matches(['-', ' ']).strip_prefix("changed tests:"));
+        reasons.any(|reason| reason.split_whitespace().count() > 2)
     }
 
     /// All that it says of the patch, which the judge checks against the diff.

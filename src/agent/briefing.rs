@@ -24,6 +24,7 @@ pub struct Briefing {
     pub images: Vec<Image>,
     pub may_ask: bool,
     /// Notes on this repository that its writers have accepted, each of one line.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lessons: Vec<String>,
     pub revision: Option<Revision>,
 }

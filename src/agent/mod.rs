@@ -126,7 +126,8 @@ impl<'a> Agent<'a> {
             Some(guest) => self.host(guest).await?,
             None => self.converse().await?,
         };
-        if self.workspace.format().await?
+        let given = self.assignment.briefing.revision.as_ref().map_or("", |revision| &revision.patch);
+        if self.workspace.format(&BASE64_STANDARD.decode(given)?).await?
             && let Some(checkpoint) = self.checkpoint().await?
         {
             self.record(checkpoint).await?;

@@ -56,6 +56,7 @@ pub struct Progress {
     pub calls_since_checkpoint: Vec<ToolCall>,
     /// What the agent wrote for its next conversation.
     pub notes: String,
+    pub last_feedback: String,
     pub recent_calls: VecDeque<String>,
     opening: Vec<Message>,
     may_ask: bool,
@@ -78,6 +79,7 @@ pub struct Conversation {
     is_full: bool,
     told: Vec<Notice>,
     seen: HashSet<String>,
+    last_step: String,
     stale_steps: usize,
 }
 
@@ -165,7 +167,7 @@ impl Progress {
             Entry::Feedback { verdict, text } => {
                 self.feedback.push(verdict);
                 self.conversation.tell(&text);
-                self.next = Next::Ask;
+                (self.last_feedback, self.next) = (text, Next::Ask);
             }
             Entry::Notice { notice, text } => {
                 self.conversation.told.push(notice);
@@ -173,7 +175,11 @@ impl Progress {
             }
             Entry::Handover { text, was_refused } => {
                 self.refused_tokens = was_refused.then_some(self.conversation.tokens).or(self.refused_tokens);
-                self.conversation = Conversation::of(self.opening.clone());
+                // Reading again what was read before is now no repeat, but a loop that was under way still is.
+                let Conversation { last_step, stale_steps, .. } = std::mem::take(&mut self.conversation);
+                let seen = [last_step.clone()].into();
+                self.conversation =
+                    Conversation { last_step, seen, stale_steps, ..Conversation::of(self.opening.clone()) };
                 self.conversation.tell(&text);
             }
         }
@@ -234,6 +240,7 @@ impl Progress {
         let ending = pairs().find_map(|(call, result)| Tool::parse(call).ok()?.ending(result, self.may_ask));
         let step = digest(pairs().flat_map(|(call, result)| [&call.name, &call.arguments, &result.text]));
         let conversation = &mut self.conversation;
+        conversation.last_step.clone_from(&step);
         conversation.stale_steps = if conversation.seen.insert(step) { 0 } else { conversation.stale_steps + 1 };
         conversation.push(Message::Results(results));
 

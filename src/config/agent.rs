@@ -139,6 +139,11 @@ impl AgentFile {
             for (holds, key, rule) in [
                 (price.is_sound(), "price", "the rates in `price` are dollars, zero or more"),
                 (matches!(scheme, "http" | "https"), "base_url", "`base_url` starts with http:// or https://"),
+                (
+                    agent.command.is_none() || model.api == agent.model.api,
+                    "api",
+                    "a [command] speaks one API, so all its models need the same `api`",
+                ),
                 (tries <= MAX_TRIES, "tries", &format!("a version makes at most {MAX_TRIES} tries, by all its models")),
                 (each.is_none() || !is_plain, "usd_per_try", "there is only one try, so set `usd` under [limits]"),
                 (

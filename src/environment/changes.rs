@@ -24,7 +24,7 @@ impl Workspace<'_> {
 
     pub async fn changed_paths(&mut self) -> Result<BTreeSet<String>> {
         let Some(work) = self.save().await? else { return Ok(BTreeSet::new()) };
-        self.differences(&self.warm.base, &work, "AMDT").await
+        self.differences(&self.warm.base, &work, "AMDRT").await
     }
 
     /// Through our index too, so that a file which it would ignore stays part of the work.
@@ -38,6 +38,15 @@ impl Workspace<'_> {
     pub(super) async fn save(&mut self) -> Result<Option<String>> {
         let saved = self.sandbox.run(&own_git("git add --all; git write-tree", &[])).await?;
         Ok(saved.succeeded().then(|| text::decode(&saved.stdout).trim().into()))
+    }
+
+    pub(super) async fn base_with(&mut self, mut patch: &[u8]) -> Result<String> {
+        if patch.is_empty() {
+            return Ok(self.warm.base.clone());
+        }
+        let script = r#"export GIT_INDEX_FILE="$GIT_DIR/given"; git read-tree "$1"; git apply --cached --whitespace=nowarn; git write-tree"#;
+        let tree = self.sandbox.run_with(&own_git(script, &[&self.warm.base]), &mut patch).await?.or_fail()?;
+        Ok(text::decode(&tree.stdout).trim().into())
     }
 
     /// Goes from the tree that was last saved to this one.
@@ -56,7 +65,7 @@ impl Workspace<'_> {
 
     /// `kinds` holds git's letters for the changes that count.
     pub(super) async fn differences(&mut self, from: &str, to: &str, kinds: &str) -> Result<BTreeSet<String>> {
-        let list = own_git(r#"git diff-tree -r -z --name-only --diff-filter="$1" "$2" "$3""#, &[kinds, from, to]);
+        let list = own_git(r#"git diff-tree -r -M -z --name-only --diff-filter="$1" "$2" "$3""#, &[kinds, from, to]);
         let listed = self.sandbox.run(&list.output_limit(MAX_LISTING_BYTES)).await?;
         Ok(str::from_utf8(&listed.stdout).unwrap_or_default().split_terminator('\0').map(String::from).collect())
     }

@@ -12,13 +12,13 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_FILES: usize = 500;
 
 impl Workspace<'_> {
-    /// Formats the changed files, but for those that the formatter would change on the base too.
-    /// Returns whether anything changed.
-    pub async fn format(&mut self) -> Result<bool> {
-        let (base, projects) = (&self.warm.base, &self.warm.environment.projects);
-        if projects.iter().all(|project| project.format.is_empty()) {
+    /// Formats the files that have changed since the base with the patch `given`, but for those that the formatter
+    /// would have changed then too. Returns whether anything changed.
+    pub async fn format(&mut self, given: &[u8]) -> Result<bool> {
+        if self.warm.environment.projects.iter().all(|project| project.format.is_empty()) {
             return Ok(false);
         }
+        let base = &self.base_with(given).await?;
         let Some(work) = self.save().await? else { return Ok(false) };
         let changed = self.differences(base, &work, "AM").await?;
         if changed.len() > MAX_FILES {

@@ -166,9 +166,12 @@ impl Bench<'_> {
             }
         };
         let tries = outcome.choice.iter().flat_map(|choice| &choice.tries);
-        let is_shortchanged =
-            tries.map(|one| &one.stop).chain([&outcome.stop]).any(|stop| matches!(stop, Stop::CostLimit(_)))
-                && store.spent(&attempt::budget(id, version)).await? > outcome.cost_usd;
+        let tries = tries.map(|one| (&one.attempt, &one.stop, one.cost_usd));
+        let mut is_shortchanged = false;
+        for (attempt, stop, cost) in tries.chain([(id, &outcome.stop, outcome.cost_usd)]).collect::<Vec<_>>() {
+            is_shortchanged |=
+                matches!(stop, Stop::CostLimit(_)) && store.spent(&attempt::budget(attempt, version)).await? > cost;
+        }
         ensure!(!is_shortchanged, Trouble::lasting("replies that were lost used up part of the attempt's budget"));
         // Only what the bot would have pushed.
         let is_submitted = !matches!(outcome.verdict.verdict, Grade::Rejected | Grade::Error);

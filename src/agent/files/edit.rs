@@ -68,7 +68,12 @@ impl Edit {
     }
 
     fn made_on(&self, content: &[u8]) -> Result<Vec<u8>, String> {
-        let find = |text: &str| memchr::memmem::find_iter(content, text).collect::<Vec<_>>();
+        // Places that overlap are as ambiguous as any others.
+        let find = |text: &str| {
+            let finder = memchr::memmem::Finder::new(text);
+            let next = |from: usize| Some(from + finder.find(content.get(from..)?)?);
+            std::iter::successors(next(0), |last| next(last + 1)).collect::<Vec<_>>()
+        };
         let with_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
         let old = &self.old_text[..];
         let is_crlf = match old.contains('\n') {
@@ -129,6 +134,7 @@ mod tests {
     #[test]
     fn an_ambiguous_edit_names_its_places() {
         assert!(edited(b"x\ny\nx", "x", "y").unwrap_err().contains("2 places, at lines [1, 3]"));
+        assert!(edited(b"}\n}\n}\n", "}\n}\n", "").unwrap_err().contains("2 places"));
     }
 
     #[test]

@@ -73,9 +73,18 @@ impl Agent<'_> {
         }
         let files = self.write_files(&task, &feedback).await?;
         let command = self.workspace.shell(&guest.run).envs(guest.env.clone()).envs(files);
-        let (stop, exited) = self.run_guest(command).await?.unzip();
-        let entries = self.checkpoint().await?.into_iter().chain(exited).collect();
-        self.commit(self.assignment.store.begin().await?, entries).await?;
+        let (ran, checkpoint) = (self.run_guest(command).await, self.checkpoint().await);
+        // Work that was paid for outlasts a provider's fault, so that a retry goes on from it.
+        let (stop, exited) = match ran {
+            Ok(ran) => ran.unzip(),
+            Err(fault) => {
+                if let Ok(Some(checkpoint)) = checkpoint {
+                    self.record(checkpoint).await?;
+                }
+                return Err(fault);
+            }
+        };
+        self.commit(self.assignment.store.begin().await?, checkpoint?.into_iter().chain(exited).collect()).await?;
         match stop {
             Some(stop) => Ok(stop),
             None => Tenure::park().await,

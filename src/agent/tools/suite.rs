@@ -29,7 +29,11 @@ pub async fn run(
     let (environment, mut passed) = (&workspace.warm.environment, vec![]);
     for project in wanted(workspace, selected).await? {
         let folder = format!("{}/", project.folder);
-        let own: Vec<_> = selected.split_whitespace().map(|path| path.strip_prefix(&folder).unwrap_or(path)).collect();
+        let own: Vec<_> = selected
+            .split_whitespace()
+            .filter(|path| !is_anothers(&environment.projects, project, path))
+            .map(|path| path.strip_prefix(&folder).unwrap_or(path))
+            .collect();
         let TestOutput { exit, output, report, .. } =
             workspace.test(project, &own.join(" "), environment.test_timeout.min(time_left)).await?;
         let base = verifier.base_tests(project).await.ok();
@@ -46,14 +50,24 @@ pub async fn run(
 /// Of several projects, those that the selection names, or else those that the changes so far can affect.
 async fn wanted<'a>(workspace: &mut Workspace<'a>, selected: &str) -> Result<Vec<&'a Project>> {
     let projects = &workspace.warm.environment.projects;
-    let mut is_wanted: Vec<_> =
-        projects.iter().map(|project| selected.split_whitespace().any(|path| project.contains(path))).collect();
+    let mut is_wanted: Vec<_> = projects
+        .iter()
+        .map(|project| {
+            selected.split_whitespace().any(|path| project.contains(path) && !is_anothers(projects, project, path))
+        })
+        .collect();
     if projects.len() > 1 && !is_wanted.contains(&true) {
         is_wanted = verify::affected(projects, workspace.changed_paths().await?.iter().map(String::as_str));
     }
     let is_any = is_wanted.contains(&true);
     let wanted = projects.iter().zip(is_wanted).filter(|(project, is)| project.test.is_some() && (*is || !is_any));
     Ok(wanted.map(|(project, _)| project).collect())
+}
+
+/// A path belongs to the innermost project with tests that holds it.
+fn is_anothers(projects: &[Project], project: &Project, path: &str) -> bool {
+    let mut holders = projects.iter().filter(|other| other.test.is_some() && other.contains(path));
+    holders.any(|other| !project.contains(path) || other.folder.len() > project.folder.len())
 }
 
 fn compare(report: Option<&Report>, exit: Exit, base: Option<&Report>) -> Reply {

@@ -59,6 +59,15 @@ async fn a_looping_model_is_told_once_then_stopped_for_good() {
 }
 
 #[tokio::test]
+async fn fresh_conversations_do_not_hide_a_loop() {
+    let checkout = Checkout::sample();
+    let _model = checkout.model("openai-chat", vec![bash("seq 2000")], &format!("context_tokens = {WINDOW}")).await;
+    let ran = checkout.run(FIX).await;
+    assert!(ran.stderr.contains("starting a fresh one"), "{}", ran.stderr);
+    assert_eq!((&ran.json()["stop"], &ran.json()["steps"]), (&json!("looping"), &json!(5)));
+}
+
+#[tokio::test]
 async fn the_agent_is_warned_in_time_whichever_budget_runs_out() {
     let (checkout, work): (_, Vec<_>) =
         (Checkout::sample(), (0..100).map(|step| bash(&format!("echo {step}"))).collect());

@@ -44,7 +44,10 @@ async fn a_changed_expectation_goes_back_only_if_no_reason_came_with_it() {
         "test_old.py",
         "import unittest, durations\nclass Old(unittest.TestCase):\n    def test_old(self): self.assertEqual(durations.parse('1h1s'), 1)\n",
     )]);
-    for (message, steps) in [("It adds.", 3), ("It adds.\n**Changed tests:** one expected the fault.", 2)] {
+    for (message, steps) in [
+        ("Unchanged tests: all the rest.\nChanged tests: none", 3),
+        ("It adds.\n**Changed tests:** one expected the fault.", 2),
+    ] {
         let _model = checkout
             .model(
                 "openai-chat",
@@ -110,10 +113,15 @@ async fn the_test_tool_reports_only_what_the_base_did_not() {
 async fn the_formatter_touches_only_changed_files_that_were_formatted_before() {
     let format =
         "format = \"sed -i 's/  *$//' *.txt; touch litter.txt\"\ntest = 'python3 run_tests.py $AGENT_FIX_REPORT'";
-    let files =
-        [("tidy.txt", "a\n"), ("untidy.txt", "a  \n"), ("untouched.txt", "a  \n"), (".github/agent-fix.toml", format)];
+    let files = [
+        ("tidy.txt", "a\n"),
+        ("untidy.txt", "a  \n"),
+        ("untouched.txt", "a  \n"),
+        ("old.txt", "moved as it is  \n"),
+        (".github/agent-fix.toml", format),
+    ];
     let checkout = Checkout::sample_with(&files);
-    let work = vec![bash("echo 'b  ' | tee -a tidy.txt untidy.txt new.txt"), say("Done.")];
+    let work = vec![bash("echo 'b  ' | tee -a tidy.txt untidy.txt new.txt; mv old.txt moved.txt"), say("Done.")];
     let _model = checkout.model("openai-chat", work.clone(), "").await;
     let added = |patch: &str| patch.lines().filter(|line| line.starts_with('+')).collect::<Vec<_>>().join("|");
     let patch = checkout.run(FIX).await.json()["patch"].take();
