@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::{APIS, KEY, bill, fix, output, requests, results, script, spent, trace};
-use crate::support::{Checkout, bash, say};
+use crate::support::{CURE, Checkout, FIX, NEW_TEST, bash, say};
 
 /// The command does nothing when the verdict comes back.
 fn once(api: &str, lines: &str) -> String {
@@ -174,4 +174,16 @@ async fn the_trace_grows_with_the_steps_and_not_with_each_requests_history() {
     let trace = trace(&checkout, &fix(&checkout).await.json()).await;
     assert_eq!(results(&trace), vec![format!("{:01000}", 7); 60]);
     assert!(json!(trace).to_string().len() < 60 * 2000);
+}
+
+#[tokio::test]
+async fn work_outlasts_a_fault_of_the_provider() {
+    let checkout = Checkout::sample();
+    let model = checkout.model("anthropic", vec![bash(CURE), say("Done.")], &once("anthropic", "work()")).await;
+    let refusal = Mishap::Error { status: 401, retry_after: None, body: "" };
+    model.playback().mishaps.extend([Mishap::Instead(bash(NEW_TEST)), refusal]);
+    let failed = fix(&checkout).await;
+    failed.complains_of(&["refused the key"]);
+    let attempt = failed.stderr.lines().find_map(|line| line.strip_prefix("attempt ")).unwrap();
+    assert_eq!(checkout.run(&format!("{FIX} --resume {attempt}")).await.json()["verdict"], "verified");
 }
