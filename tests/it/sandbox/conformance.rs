@@ -250,6 +250,7 @@ async fn a_label_becomes_a_pull_request(engine: Engine) {
     assert!(!pull.draft && pull.body.contains("test_mixed"), "{}", pull.body);
     let change = stage.github.git(agent_fix::demo::sample::NAME, &["diff", "main", &pull.branch]).await.unwrap();
     assert!(change.contains("+        total += int("), "{change}");
+    assert!(stage.tasks()[0].contains("== durations.py"), "this binary surveys the repository from inside");
 }
 
 async fn a_crash_leaves_nothing_behind(engine: Engine) {
