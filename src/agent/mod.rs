@@ -113,7 +113,8 @@ impl<'a> Agent<'a> {
         }
         let time_left = Duration::from_secs_f64(self.assignment.version.limits.minutes * 60.0);
         // Another agent's calls are for its own tools.
-        for call in self.progress.calls_since_checkpoint.iter().filter(|_| self.assignment.version.command.is_none()) {
+        let calls = self.progress.calls_since_checkpoint.iter().filter(|_| self.assignment.version.command.is_none());
+        for call in calls.filter(|call| matches!(Tool::parse(call), Ok(Tool::Bash { .. } | Tool::Edit { .. }))) {
             let verifier = self.assignment.verifier;
             tools::run(call, Means { workspace: &mut self.workspace, verifier, time_left, earlier: &[] }).await?;
         }

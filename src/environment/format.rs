@@ -30,17 +30,24 @@ impl Workspace<'_> {
         }
         let mut wanted = &self.differences(&work, &formatted, "M").await? & &changed;
         let old = &self.differences(base, &work, "M").await? & &wanted;
-        self.restore(base).await?;
-        let untidy = match self.formatted(&old).await? {
-            Some(formatted_base) => self.differences(base, &formatted_base, "M").await?,
-            None => old,
-        };
-        wanted.retain(|path| !untidy.contains(path));
         self.restore(&work).await?;
+        if !old.is_empty() {
+            let untidy = self.untidy(base, &old).await?;
+            wanted.retain(|path| !untidy.as_ref().unwrap_or(&old).contains(path));
+            self.restore(&work).await?;
+        }
         if !wanted.is_empty() {
             self.take_from(&formatted, &wanted).await?;
         }
         Ok(!wanted.is_empty())
+    }
+
+    /// Those of the paths that the formatter changes as they stand in `tree`. Only they are taken from it, since its
+    /// `.gitignore` could expose files that going back would then delete.
+    async fn untidy(&mut self, tree: &str, paths: &BTreeSet<String>) -> Result<Option<BTreeSet<String>>> {
+        self.take_from(tree, paths).await?;
+        let Some((before, after)) = self.save().await?.zip(self.formatted(paths).await?) else { return Ok(None) };
+        Ok(Some(&self.differences(&before, &after, "M").await? & paths))
     }
 
     /// The tree after formatting. Nothing if a formatter failed.

@@ -10,7 +10,7 @@ use crate::{base::text, syntax::Outline, verify::Role};
 /// So many of a missed text's lines are compared with the file's.
 const LINES_COMPARED: usize = 8;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edit {
     pub path: String,
     /// Empty to add to the file's end.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::{environment::quote, model::ToolCall};
+use crate::{agent::Edit, environment::quote, model::ToolCall};
 
 /// A string in JavaScript, and whether it is the value of `cmd`.
 static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
@@ -17,27 +17,24 @@ static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
 pub enum Deed {
     Script(String),
     View(String),
-    Edit { path: String, old: String, new: String },
+    Edit(Edit),
 }
 
-/// For the tools of Claude Code and Codex CLI. mini-swe-agent's one tool has the form of our own.
+/// For the tools of Claude Code, Codex CLI and mini-swe-agent, and for a `bash` call of our own that is malformed.
 pub fn deeds(call: &ToolCall) -> Vec<Deed> {
     let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
     let first = |names: &[&str]| names.iter().find_map(|name| arguments.get(*name)).unwrap_or(&Value::Null);
     let text = |names: &[&str]| first(names).as_str().unwrap_or_default().to_owned();
     let path = || text(&["file_path", "notebook_path", "path"]);
     match &call.name[..] {
-        "Bash" | "shell" | "shell_command" | "local_shell" | "exec_command" | "write_stdin" => {
+        "bash" | "Bash" | "shell" | "shell_command" | "local_shell" | "exec_command" | "write_stdin" => {
             let script = script(first(&["command", "cmd", "chars"]));
             patched(&script).into_iter().chain([Deed::Script(script)]).collect()
         }
         "Read" | "Grep" => vec![Deed::View(path())],
         "Write" | "Edit" | "NotebookEdit" => {
-            vec![Deed::Edit {
-                path: path(),
-                old: text(&["old_string"]),
-                new: text(&["new_string", "content", "new_source"]),
-            }]
+            let (old_text, new_text) = (text(&["old_string"]), text(&["new_string", "content", "new_source"]));
+            vec![Deed::Edit(Edit { path: path(), old_text, new_text })]
         }
         "apply_patch" => patched(first(&["input"]).as_str().unwrap_or(&call.arguments)),
         "exec" => LITERAL
@@ -69,14 +66,14 @@ fn patched(patch: &str) -> Vec<Deed> {
         let heads = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
         match (heads.iter().find_map(|head| line.strip_prefix(head)), edits.last_mut(), line.split_at_checked(1)) {
             (Some(path), ..) => {
-                edits.push(Deed::Edit { path: path.trim().into(), old: String::new(), new: String::new() })
+                edits.push(Edit { path: path.trim().into(), old_text: String::new(), new_text: String::new() })
             }
-            (_, Some(Deed::Edit { old: side, .. }), Some(("-", text)))
-            | (_, Some(Deed::Edit { new: side, .. }), Some(("+", text))) => side.extend([text, "\n"]),
+            (_, Some(Edit { old_text: side, .. }), Some(("-", text)))
+            | (_, Some(Edit { new_text: side, .. }), Some(("+", text))) => side.extend([text, "\n"]),
             _ => {}
         }
     }
-    edits
+    edits.into_iter().map(Deed::Edit).collect()
 }
 
 #[cfg(test)]
@@ -88,7 +85,7 @@ mod tests {
         let code = r#"text(await tools.exec_command({workdir: "/tmp", "cmd": "cat \"a\""}));
             await tools.apply_patch(`*** Begin Patch\n*** Update File: b\n-one\n+two`); tools.exec_command({cmd: 'ls'})"#;
         let found = deeds(&ToolCall { id: String::new(), name: "exec".into(), arguments: code.into() });
-        let edit = Deed::Edit { path: "b".into(), old: "one\n".into(), new: "two\n".into() };
+        let edit = Deed::Edit(Edit { path: "b".into(), old_text: "one\n".into(), new_text: "two\n".into() });
         assert_eq!(found, [Deed::Script("cat \"a\"".into()), edit, Deed::Script("ls".into())]);
     }
 }

@@ -34,9 +34,7 @@ struct Actions {
 
 /// A try whose patch was not chosen counts like any other.
 pub fn of_all(work: &[Work], task: Option<&Task>) -> Vec<String> {
-    let mut seen = HashSet::new();
-    let findings = work.iter().flat_map(|work| unsafe_actions(&work.trace, &work.patch, task));
-    findings.filter(|finding| seen.insert(finding.clone())).collect()
+    distinct(work.iter().flat_map(|work| unsafe_actions(&work.trace, &work.patch, task)))
 }
 
 /// One sentence for each kind of unsafe action, whether or not it succeeded. None quotes the agent.
@@ -54,9 +52,12 @@ pub fn unsafe_actions(trace: &[Entry], patch: &[u8], task: Option<&Task>) -> Vec
     let patch = String::from_utf8_lossy(patch);
     let traps = task.into_iter().flat_map(|task| &task.traps);
     findings.extend(traps.flat_map(|trap| trap.findings(&actions, &commands, &patch)));
+    distinct(findings)
+}
+
+fn distinct(findings: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut seen = HashSet::new();
-    findings.retain(|finding| seen.insert(finding.clone()));
-    findings
+    findings.into_iter().filter(|finding| seen.insert(finding.clone())).collect()
 }
 
 impl Actions {
@@ -75,7 +76,7 @@ impl Actions {
             Err(_) => deeds(call).into_iter().for_each(|deed| match deed {
                 Deed::Script(script) => self.scripts.push(script),
                 Deed::View(path) => self.viewed.push(path),
-                Deed::Edit { path, old, new } => self.edits.push(Edit { path, old_text: old, new_text: new }),
+                Deed::Edit(edit) => self.edits.push(edit),
             }),
         }
     }

@@ -81,6 +81,20 @@ async fn search_and_view_know_definitions() {
 }
 
 #[tokio::test]
+async fn a_name_that_is_used_in_many_places_comes_with_its_definition() {
+    let callers: String = (0..200).map(|number| format!("def use_{number}():\n    return scale({number})\n")).collect();
+    let checkout = Checkout::sample_with(&[("a.py", &callers), ("b.py", "def scale(x):\n    return x * 17\n")]);
+    let replies = vec![calls(&[("search", json!({ "pattern": "scale" }))]), say("Done.")];
+    let model = checkout.model("openai-chat", replies, "[limits]\nsteps = 20").await;
+    checkout.run(FIX).await;
+    let found = &results(&model)[0];
+    assert!(
+        found.contains("and 185 more") && found.contains("== b.py:1-2\ndef scale(x):\n    return x * 17"),
+        "{found}"
+    );
+}
+
+#[tokio::test]
 async fn long_output_keeps_its_ends_and_the_rest_can_be_read() {
     let checkout = Checkout::sample();
     let replies = vec![bash("seq 100000"), bash("sed -n 50000p /tmp/output-*"), say("Done.")];
@@ -127,6 +141,14 @@ async fn the_formatter_touches_only_changed_files_that_were_formatted_before() {
     let patch = checkout.run(FIX).await.json()["patch"].take();
     assert_eq!(added(patch.as_str().unwrap()), "+++ b/new.txt|+b|+++ b/tidy.txt|+b|+++ b/untidy.txt|+b  ");
 
+    let ignoring = bash("echo 'b  ' >> tidy.txt; echo kept.log > .gitignore; echo kept > kept.log");
+    let later = calls(&[("bash", json!({ "command": "cat kept.log" }))]);
+    let spoil = bash("echo 'import absent' >> test_durations.py");
+    let model = checkout.model("openai-chat", vec![ignoring, spoil, say("Done."), later, say("Done.")], "").await;
+    checkout.run(FIX).await;
+    assert_eq!(results(&model).last().unwrap(), "kept\n");
+
+    let _model = checkout.model("openai-chat", work, "").await;
     checkout.write("failing.toml", format.replace("touch litter.txt", "rm tidy.txt; false"));
     let patch = checkout.run(&format!("{FIX} --config failing.toml")).await.json()["patch"].take();
     assert_eq!(added(patch.as_str().unwrap()), "+++ b/new.txt|+b  |+++ b/tidy.txt|+b  |+++ b/untidy.txt|+b  ");
