@@ -78,16 +78,22 @@ impl Pipeline {
     }
 
     /// Runs the attempt `id`, or goes on with it from its trace, and stores its outcome and patch.
-    pub async fn attempt(&self, store: &Store, id: &str, task: Task<'_>, caps: &[Cap]) -> Result<(Outcome, Vec<u8>)> {
-        match task.start.version.has_tries() {
-            true => Box::pin(ladder::climb(self, store, id, task, caps)).await,
-            false => self.single(store, id, task, caps).await,
+    pub async fn attempt(
+        &self,
+        store: &Store,
+        id: &str,
+        inputs: Inputs<'_>,
+        caps: &[Cap],
+    ) -> Result<(Outcome, Vec<u8>)> {
+        match inputs.start.version.has_tries() {
+            true => Box::pin(ladder::climb(self, store, id, inputs, caps)).await,
+            false => self.single(store, id, inputs, caps).await,
         }
     }
 
     /// One model, in one conversation.
-    async fn single(&self, store: &Store, id: &str, task: Task<'_>, caps: &[Cap]) -> Result<(Outcome, Vec<u8>)> {
-        let (began, Task { repo, start, config, .. }) = (Instant::now(), task);
+    async fn single(&self, store: &Store, id: &str, inputs: Inputs<'_>, caps: &[Cap]) -> Result<(Outcome, Vec<u8>)> {
+        let (began, Inputs { repo, start, config, .. }) = (Instant::now(), inputs);
         let Start { base, briefing, version } = start;
         let model = Model::new(&version.model, &self.settings)?;
         let warm = self.prepare(repo, base, config).await?;
@@ -142,11 +148,14 @@ pub fn budget(attempt: &str, version: &AgentVersion) -> Cap {
     Cap::named(format!("attempt {attempt}"), version.limits.usd, "the attempt's budget")
 }
 
-pub struct Task<'a> {
+#[derive(Clone)]
+pub struct Inputs<'a> {
     pub repo: &'a Repo,
     pub start: &'a Start,
     /// In place of the repository's own file.
     pub config: Option<RepositoryConfig>,
+    /// The commit whose rubric the judge uses.
+    pub rubric_at: &'a str,
     /// All that people have asked for since the issue, for the judge.
     pub requests: &'a [String],
 }

@@ -18,5 +18,5 @@ jobs:
         with:
           persist-credentials: false
       # For the tools that only conda-forge packages.
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
       - run: .ci/run

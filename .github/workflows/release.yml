@@ -54,7 +54,7 @@ jobs:
         run: |
           tar --create --gzip --file "agent-fix-$TARGET.tar.gz" agent-fix LICENSE
           docker save --output "image-$TARGET.tar" "agent-fix:$TARGET"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}
           path: "*-${{ matrix.target }}.tar*"
@@ -76,7 +76,7 @@ jobs:
           cp target/aarch64-apple-darwin/release/agent-fix .
           ./agent-fix --version
           tar --create --gzip --no-mac-metadata --file agent-fix-aarch64-apple-darwin.tar.gz agent-fix LICENSE
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: aarch64-apple-darwin
           path: agent-fix-*.tar.gz
@@ -94,7 +94,7 @@ jobs:
       GH_TOKEN: ${{ github.token }}
       GH_REPO: ${{ github.repository }}
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           merge-multiple: true
       - name: Push the image

@@ -31,7 +31,7 @@ jobs:
           ref: ${{ github.event.pull_request.base.sha }}
           path: base
           persist-credentials: false
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         id: installed
         with:
           path: ~/.cargo/bin/agent-fix

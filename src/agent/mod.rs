@@ -29,7 +29,7 @@ use self::{
     tools::Means,
 };
 use crate::{
-    base::{Usd, secrets, text},
+    base::{Trouble, Usd, secrets, text},
     environment::Workspace,
     model::{Answer, Message, Model, Paid, Request, StopReason, ToolCall, ToolResult},
     store::{Cap, Store, Tenure, Transaction},
@@ -218,12 +218,17 @@ impl<'a> Agent<'a> {
         let Assignment { version, model, store, caps, .. } = self.assignment;
         let Progress { conversation: Conversation { messages, counted, .. }, steps, .. } = &self.progress;
         let request = Request { system: &version.prompt, tools: &version.tools, messages, counted: *counted };
-        match (model.ask(&request, store, caps).await, &messages[..]) {
-            (Err(_) | Ok(Answer::ContextFull), [Message::Images(_), messages @ ..]) if *steps == 0 => {
+        let answer = model.ask(&request, store, caps).await;
+        let is_refusal = match &answer {
+            Ok(answer) => matches!(answer, Answer::ContextFull),
+            Err(error) => Trouble::of(error).retry_after.is_none(),
+        };
+        match &messages[..] {
+            [Message::Images(_), messages @ ..] if is_refusal && *steps == 0 => {
                 let answer = model.ask(&Request { messages, ..request }, store, caps).await?;
                 self.record(Entry::ImagesDropped).await.map(|()| answer)
             }
-            (answer, _) => answer,
+            _ => answer,
         }
     }
 

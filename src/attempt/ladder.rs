@@ -7,9 +7,9 @@ use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
-    Outcome, Pipeline, Start, Task, budget,
+    Inputs, Outcome, Pipeline, Start, budget,
     choice::{self, Choice, Next, Reason, Try},
-    peers::{self, Exam},
+    peers::{self, PeerTests},
     review::{Reviewer, Scored, demands},
 };
 use crate::{
@@ -19,14 +19,13 @@ use crate::{
     judge::{Case, Review},
     model::{Model, Usage},
     store::{AttemptRow, Cap, Store, Tenure, try_id},
-    verify::Grade,
 };
 
 struct Ladder<'a> {
     pipeline: &'a Pipeline,
     store: &'a Store,
     id: &'a str,
-    task: Task<'a>,
+    inputs: Inputs<'a>,
     /// The whole attempt's, and then the caller's.
     caps: Vec<Cap>,
     reviewer: Reviewer<'a>,
@@ -34,7 +33,7 @@ struct Ladder<'a> {
     plan: Vec<usize>,
     made: Vec<Made>,
     /// By the place of the try whose tests they are.
-    exams: HashMap<usize, Exam<'a>>,
+    exams: HashMap<usize, PeerTests<'a>>,
 }
 
 struct Made {
@@ -51,20 +50,21 @@ pub async fn climb(
     pipeline: &Pipeline,
     store: &Store,
     id: &str,
-    task: Task<'_>,
+    inputs: Inputs<'_>,
     caps: &[Cap],
 ) -> Result<(Outcome, Vec<u8>)> {
-    let Start { base, version, .. } = task.start;
-    let config = if let Some(config) = &task.config { config.clone() } else { task.repo.config(base).await? };
+    let version = &inputs.start.version;
+    let config =
+        if let Some(config) = &inputs.config { config.clone() } else { inputs.repo.config(inputs.rubric_at).await? };
     let reviewer = pipeline.reviewer(version, &config.rubric)?;
     // A missing key should show before the first model is paid.
     reviewer.model()?;
     for model in version.models() {
         Model::new(model, &pipeline.settings)?;
     }
-    store.start_attempt(id, task.start).await?;
+    store.start_attempt(id, inputs.start).await?;
     let (caps, plan) = ([&[budget(id, version)], caps].concat(), version.plan());
-    let mut ladder = Ladder { pipeline, store, id, task, caps, reviewer, plan, made: vec![], exams: HashMap::new() };
+    let mut ladder = Ladder { pipeline, store, id, inputs, caps, reviewer, plan, made: vec![], exams: HashMap::new() };
 
     // Tests may fall out otherwise a second time. A try that was begun is finished and counted all the same.
     for _ in store.tries(id).await? {
@@ -103,7 +103,7 @@ impl Ladder<'_> {
     }
 
     async fn make_try(&mut self) -> Result<()> {
-        let (place, Task { repo, start: whole, requests, .. }) = (self.made.len(), &self.task);
+        let (place, Inputs { repo, start: whole, .. }) = (self.made.len(), &self.inputs);
         let id = try_id(self.id, place + 1);
         let AttemptRow { start, ended } = match self.store.attempt::<Start, Outcome>(&id).await? {
             Some(stored) => stored,
@@ -117,13 +117,13 @@ impl Ladder<'_> {
             Some(ended) => ended,
             None => {
                 tracing::info!("try {} of at most {}: {model}, with {limit}", place + 1, self.plan.len());
-                let task = Task { repo, start: &start, config: self.task.config.clone(), requests };
-                Box::pin(self.pipeline.single(self.store, &id, task, &self.caps)).await?
+                let inputs = Inputs { start: &start, ..self.inputs.clone() };
+                Box::pin(self.pipeline.single(self.store, &id, inputs, &self.caps)).await?
             }
         };
-        let patch = match outcome.verdict.verdict {
-            Grade::Rejected | Grade::Error => None,
-            _ => Some(repo.apply(&start.base, &diff).await?),
+        let patch = match outcome.verdict.verdict.can_be_pushed() {
+            false => None,
+            true => Some(repo.apply(&start.base, &diff).await?),
         };
         let is_idle = match (&patch, &start.briefing.revision) {
             (Some(patch), Some(given)) if outcome.stop != Stop::Finished => {
@@ -140,7 +140,7 @@ impl Ladder<'_> {
     }
 
     async fn cross_test(&mut self, place: usize) -> Result<()> {
-        let (repo, start, mut failed) = (self.task.repo, self.task.start, vec![]);
+        let (repo, start, mut failed) = (self.inputs.repo, self.inputs.start, vec![]);
         let source = self.made[place].patch.as_ref().context("a try with no patch cannot be tested")?;
         for other in 0..self.made.len() {
             let Made { patch: Some(patch), outcome, .. } = &self.made[other] else { continue };
@@ -149,8 +149,8 @@ impl Ladder<'_> {
                 continue;
             }
             if !self.exams.contains_key(&other) {
-                let warm = self.pipeline.prepare(repo, &start.base, self.task.config.clone()).await?;
-                self.exams.insert(other, Exam::new(repo, warm, patch, tests).await?);
+                let warm = self.pipeline.prepare(repo, &start.base, self.inputs.config.clone()).await?;
+                self.exams.insert(other, PeerTests::new(repo, warm, patch, tests).await?);
             }
             if self.exams[&other].is_failed_by(source).await? {
                 failed.push(other + 1);
@@ -161,7 +161,7 @@ impl Ladder<'_> {
     }
 
     async fn judge(&mut self, place: usize) -> Result<()> {
-        let (Task { repo, start, requests, .. }, made) = (&self.task, &self.made[place]);
+        let (Inputs { repo, start, requests, .. }, made) = (&self.inputs, &self.made[place]);
         let patch = made.patch.as_ref().context("a try with no patch cannot be judged")?;
         let is_same = |other: &&Made| other.patch.as_ref().is_some_and(|other| other.commit == patch.commit);
         let known = self.made.iter().filter(is_same).find_map(|other| other.outcome.review.clone());
@@ -189,7 +189,7 @@ impl Ladder<'_> {
         let Made { model, outcome, diff, .. } = self.made.swap_remove(chosen);
         let outcome = Outcome {
             attempt: self.id.into(),
-            agent_version: self.task.start.version.id(),
+            agent_version: self.inputs.start.version.id(),
             steps: tries.iter().map(|one| one.steps).sum(),
             tokens: tries.iter().map(|one| one.tokens).fold(Usage::default(), Usage::plus),
             cost_usd,
@@ -216,7 +216,7 @@ impl Made {
             steps: self.outcome.steps,
             tokens: self.outcome.tokens,
             cost_usd: self.outcome.cost_usd,
-            diff_lines: changes.map(|change| change.added.len() + change.removed.len()).sum(),
+            diff_lines: changes.map(|change| change.lines()).sum(),
             is_idle: self.is_idle,
             fails_tests_of: self.fails_tests_of.clone(),
             review: self.review().map(|review| review.status),

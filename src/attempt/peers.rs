@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// One try's proving tests, ready for any source.
-pub struct Exam<'a> {
+pub struct PeerTests<'a> {
     examiner: Examiner<'a>,
     tests: Patch,
     expected: Vec<String>,
@@ -23,7 +23,7 @@ pub fn fair_tests(verdict: &Verdict) -> Vec<String> {
     verdict.proofs.iter().filter(|proof| proof.ran_on_base).map(|proof| proof.test.clone()).collect()
 }
 
-impl<'a> Exam<'a> {
+impl<'a> PeerTests<'a> {
     pub async fn new(repo: &'a Repo, warm: Warm, patch: &Patch, mut expected: Vec<String>) -> Result<Self> {
         let (_, tests) = hidden::separate(repo, patch).await?;
         let tests = repo.apply(&patch.base, tests.as_bytes()).await?;

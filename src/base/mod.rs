@@ -4,6 +4,7 @@ pub mod http;
 mod image;
 pub mod markdown;
 mod money;
+mod names;
 pub mod secrets;
 pub mod sheet;
 pub mod text;
@@ -11,6 +12,7 @@ mod trouble;
 
 pub use image::Image;
 pub use money::Usd;
+pub(crate) use names::{display_as_serialized, named};
 pub use trouble::{Trouble, sentence};
 
 use sha2::{Digest, Sha256};

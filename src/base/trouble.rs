@@ -28,8 +28,14 @@ impl Trouble {
         Self { message: message.into(), output: None, retry_after: Some(delay) }
     }
 
+    /// Only for a fault of the repository's, which it then counts as.
     pub fn showing(self, output: &str) -> Self {
         Self { output: Some(super::text::clip(output.trim(), 3000).into_owned()), ..self }
+    }
+
+    /// Whether the repository's own commands or image failed, and nothing of ours. Only those have output to show.
+    pub fn is_the_repositorys(&self) -> bool {
+        self.output.is_some()
     }
 
     pub fn of(error: &anyhow::Error) -> Self {

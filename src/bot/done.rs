@@ -52,7 +52,7 @@ pub async fn store(transaction: &mut Transaction, Done { new_fix, events, jobs }
         let mut fix: Fix = transaction.lock_fix(id).await?;
         let (epoch, effects) = (fix.epoch, fix.advance(event, Timestamp::now()));
         if fix.epoch != epoch {
-            fix_span(id).in_scope(|| tracing::info!("fix {id} is {}", fix.stage.name()));
+            fix_span(id).in_scope(|| tracing::info!("fix {id} is {}", fix.stage));
         }
         transaction.update_fix(id, &fix.row()).await?;
         carry_out(transaction, id, &fix, effects).await?;

@@ -183,7 +183,7 @@ impl Job {
             Self::Reply { repository, on, .. } => Some(format!("replies {} {on}", repository.id)),
             Self::Step { fix, .. } => Some(format!("step {fix}")),
             Self::Report { fix, .. } => Some(format!("report {fix}")),
-            Self::Follow { fix } => Some(format!("follow {fix}")),
+            Self::Follow { fix } => Some(format!("{}{fix}", crate::store::keys::FOLLOW_LANE)),
             // Each reading knows what the one before it proposed.
             Self::Learn { repository, .. } => Some(format!("learn {repository}")),
             Self::ShowLessons { fix, .. } => Some(format!("lessons {fix}")),

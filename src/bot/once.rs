@@ -90,14 +90,15 @@ impl<'a> Run<'a> {
 
     async fn see_through(&mut self, delivery: Delivery) -> Result<Option<Fix>> {
         // What happened between two runs is caught up with first, so that no approval outlives its label.
-        while self.store.has_unfinished_jobs().await? && self.fix().await?.is_some_and(|fix| is_at_rest(fix.stage)) {
+        while self.store.has_due_or_retried_jobs().await? && self.fix().await?.is_some_and(|fix| fix.stage.is_at_rest())
+        {
             tokio::time::sleep(GLANCE).await;
         }
         Intake::start(self.store.clone()).store(delivery).await?;
         let mut saved = self.fix().await?.map(|fix| (fix.key, fix.epoch));
         loop {
-            let (is_quiet, fix) = (!self.store.has_unfinished_jobs().await?, self.fix().await?);
-            let is_over = is_quiet && fix.as_ref().is_none_or(|fix| is_at_rest(fix.stage));
+            let (is_quiet, fix) = (!self.store.has_due_or_retried_jobs().await?, self.fix().await?);
+            let is_over = is_quiet && fix.as_ref().is_none_or(|fix| fix.stage.is_at_rest());
             // CI can outlast the workflow's job, and by then there is a pull request to keep track of.
             let has_pushed = |fix: &Fix| fix.stage == Stage::AwaitingCi && saved != Some((fix.key.clone(), fix.epoch));
             if let Some(fix) = fix.as_ref().filter(|fix| is_over || has_pushed(fix)) {
@@ -131,10 +132,6 @@ impl<'a> Run<'a> {
     }
 }
 
-fn is_at_rest(stage: Stage) -> bool {
-    !stage.is_active() || matches!(stage, Stage::Asking | Stage::Held | Stage::Open)
-}
-
 impl Carried {
     fn of(slot: &Slot) -> Option<Self> {
         let read = serde_json::from_slice(slot.content.as_ref()?);
@@ -164,7 +161,7 @@ impl Carried {
         transaction.update_fix(id, &fix.row()).await?;
         transaction.save_change(&fix.change(id, spent)).await?;
         transaction.reserve(&[fix.budget(spent)], spent..=spent).await?.ok().context("the database is not empty")?;
-        let step = (!is_at_rest(fix.stage)).then(|| Job::step(id, &fix, None));
+        let step = (!fix.stage.is_at_rest()).then(|| Job::step(id, &fix, None));
         transaction.enqueue([Job::sync(id, &fix, repository)].into_iter().chain(step).map(|job| job.now())).await?;
         transaction.commit().await
     }

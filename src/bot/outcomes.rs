@@ -19,6 +19,7 @@ use crate::{
     store::{
         NewJob,
         changes::{Change, Signal, SignalKind},
+        keys,
     },
 };
 
@@ -43,10 +44,7 @@ impl Bot {
         let (scanned, mut transaction) = signals::scan_changes(&self.store, &repo, &tip, changes).await?;
         let follow = |(change, found): &(Change, Vec<Found>)| {
             let (fix, latest) = change.fix.zip(found.last())?;
-            Some(NewJob {
-                once_key: Some(format!("follow {fix} after {}", latest.commit)),
-                ..Job::Follow { fix }.now()
-            })
+            Some(NewJob { once_key: Some(keys::follow_after_commit(fix, &latest.commit)), ..Job::Follow { fix }.now() })
         };
         transaction.enqueue(scanned.iter().filter_map(follow).collect::<Vec<_>>()).await?;
         transaction.commit().await.map(|()| Done::default())
@@ -100,7 +98,7 @@ impl Bot {
         done.jobs.extend(learning::job(id, &fix, &signals, now));
         // No webhook tells of a reaction.
         if fix.proposal.is_some() && now.duration_since(fix.since) < WINDOW {
-            let once_key = Some(format!("follow {id} after {}", now.strftime("%F")));
+            let once_key = Some(keys::follow_after_day(id, now));
             done.jobs.push(NewJob { once_key, ..Job::Follow { fix: id }.after(DAY) });
         }
         Ok(done)
@@ -169,7 +167,7 @@ impl Bot {
             };
             let (statement, related) = (fix.issue.text(), format!("{}#{}", repository.name, fix.issue.number));
             let (id, reference, repository) = (id(commit), commit.clone(), repository.clone());
-            let proposal = dataset::Proposal {
+            let proposal = dataset::Offer {
                 id,
                 repository,
                 statement,
@@ -197,7 +195,7 @@ async fn before(repo: &Repo, commit: &str, subjects: &[String]) -> Result<String
 }
 
 fn is_setback(signal: &Signal) -> bool {
-    matches!(signal.kind, SignalKind::Revert | SignalKind::PartialRevert | SignalKind::FollowUp | SignalKind::Reopened)
+    signal.kind.setback().is_some()
 }
 
 /// The latest fix by anyone else that closed the issue since then.

@@ -35,7 +35,7 @@ impl Bot {
                 tracing::error!("cannot schedule the reconcile: {error:#}");
             }
             tokio::time::sleep(Duration::from_secs(self.settings().reconcile_seconds.get().into())).await;
-            job = NewJob { once_key: Some(format!("reconcile {}", self.period())), ..Job::Reconcile.now() };
+            job = NewJob { once_key: Some(crate::store::keys::reconcile(self.period())), ..Job::Reconcile.now() };
         }
     }
 

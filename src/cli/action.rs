@@ -53,7 +53,8 @@ impl Action {
             |fix: &Fix| fix.stage == Stage::Ended && !fix.halt.as_ref().is_some_and(Halt::is_cancellation);
         let report = fix.as_ref().map(Report::of).unwrap_or_default();
         if let Some(file) = &self.outputs {
-            let (stage, url) = (report.stage.map(Stage::name).unwrap_or_default(), report.pull_request.as_deref());
+            let (stage, url) =
+                (report.stage.map(|stage| stage.to_string()).unwrap_or_default(), report.pull_request.as_deref());
             let append = File::options().create(true).append(true).open(file);
             append
                 .and_then(|mut out| writeln!(out, "stage={stage}\npull-request={}", url.unwrap_or_default()))
@@ -74,6 +75,6 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Some(stage) = self.stage else { return out.write_str("The event concerns no Fix.") };
-        write!(out, "The Fix is {}. {}", stage.name(), self.pull_request.as_deref().unwrap_or("Its issue says more."))
+        write!(out, "The Fix is {stage}. {}", self.pull_request.as_deref().unwrap_or("Its issue says more."))
     }
 }

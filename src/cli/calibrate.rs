@@ -5,10 +5,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use anyhow::Result;
 use clap::Args;
 
-use super::{
-    dataset::show,
-    output::{Output, Status},
-};
+use super::output::{Output, Status};
 use crate::{
     base::text,
     config::{AgentFile, Settings},
@@ -44,7 +41,7 @@ impl Calibrate {
         let reviews = Reviews::load(&store).await?;
         if let Some(size) = self.sample {
             let sample = reviews.sample(size.get(), self.seed, &self.out).await?;
-            return show(output, &sample, &sample, Status::Good);
+            return output.show(&sample, &sample, Status::Good);
         }
         if let Some(file) = &self.ratings {
             let stored = reviews.take_ratings(file).await?;
@@ -57,6 +54,6 @@ impl Calibrate {
         }
         let status = Status::good_if(stability.as_ref().is_none_or(|stability| stability.agreement.is_some()));
         let calibration = reviews.calibration(stability).await?;
-        show(output, &calibration, &calibration, status)
+        output.show(&calibration, &calibration, status)
     }
 }

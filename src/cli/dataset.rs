@@ -1,12 +1,12 @@
 //! Commands on datasets of golden tasks.
 
 use std::{
-    fmt::{self, Display},
+    fmt::{self},
     fs,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use askama::Template;
 use clap::{Args, ValueEnum};
 use futures_util::FutureExt;
@@ -14,12 +14,15 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use super::output::{self, Output, Status};
+use super::{
+    arguments::Subset,
+    output::{self, Output, Status},
+};
 use crate::{
     base::text,
     config::{RepositoryConfig, Settings},
     dataset::{
-        Dataset, IssueLookup, Location, Mining, Selection, Split, State, Tally, Task, Version,
+        Dataset, Entry, IssueLookup, Location, Mining, Selection, State, Tally, Task, Version,
         formats::{self, harbor, swe_bench},
     },
     environment::Host,
@@ -79,16 +82,6 @@ pub enum Command {
         #[arg(long, default_value = "no reason was given")]
         reason: String,
     },
-}
-
-#[derive(Args)]
-pub struct Subset {
-    /// Only this side [default: both]
-    #[arg(long, ignore_case = true)]
-    split: Option<Split>,
-    /// Split by date instead: tasks from this day on are the holdout
-    #[arg(long, value_name = "DATE", value_parser = swe_bench::date)]
-    holdout_from: Option<Timestamp>,
 }
 
 /// What each new task is given.
@@ -200,33 +193,34 @@ impl Command {
                 let (dataset, version) = subset.of(store, settings, &name).await?;
                 let Some(id) = task else {
                     let overview = dataset.overview(version).await?;
-                    return show(output, &overview, &overview, Status::Good);
+                    return output.show(&overview, &overview, Status::Good);
                 };
                 let member = version.members.into_iter().find(|member| member.id == id);
-                let member = member.or(dataset.entry(&id).await?.and_then(|entry| entry.member));
-                let task = dataset.task(&member.with_context(|| no_task(&name, &id))?).await?;
-                return show(output, &task, &TaskText { task: &task }, Status::Good);
+                let member = match (member, dataset.entry(&id).await?) {
+                    (Some(member), _) | (_, Some(Entry { member: Some(member), .. })) => member,
+                    (_, Some(Entry { state, reason, .. })) => {
+                        bail!("`{id}` is {state}: {}", text::headline(&reason, 500))
+                    }
+                    _ => bail!(no_task(&name, &id)),
+                };
+                let task = dataset.task(&member).await?;
+                return output.show(&task, &TaskText { task: &task }, Status::Good);
             }
             Self::Retire { name, task, reason } => {
                 let dataset = Dataset::existing(store, settings, &name).await?;
                 ensure!(dataset.retire(&task, &reason).await?, no_task(&name, &task));
                 let version = dataset.version(&Selection::default()).await?.name;
                 let said = format!("Retired {task}. The dataset is now {name}@{version}.");
-                return show(output, &json!({ "retired": task, "version": version }), &said, Status::Good);
+                return output.show(&json!({ "retired": task, "version": version }), &said, Status::Good);
             }
         };
         let status = if tally.unchecked.is_empty() { Status::good_if(is_good) } else { Status::Fault };
-        show(output, &tally, &TallyText { tally: &tally }, status)
+        output.show(&tally, &TallyText { tally: &tally }, status)
     }
 }
 
 fn no_task(dataset: &str, id: &str) -> String {
     format!("`{dataset}` has no task `{id}`; `agent-fix dataset show {dataset}` lists them")
-}
-
-/// For templates that begin or end with empty lines.
-pub(super) fn show(output: Output, data: &impl Serialize, words: &impl Display, status: Status) -> Result<Status> {
-    output.show(data, &words.to_string().trim(), status)
 }
 
 /// A folder that is no repository is bad input, and no fault of each task.
@@ -235,20 +229,6 @@ async fn checked(checkout: &Option<PathBuf>) -> Result<Option<&Path>> {
         Repo::borrow(folder, "HEAD").await?;
     }
     Ok(checkout.as_deref())
-}
-
-impl Subset {
-    /// Takes `NAME` or `NAME@VERSION` apart.
-    pub(super) fn select(self, name: &str) -> (&str, Selection) {
-        let (name, version) = name.split_once('@').map_or((name, None), |(name, version)| (name, Some(version.into())));
-        (name, Selection { version, split: self.split, holdout_from: self.holdout_from })
-    }
-
-    pub(super) async fn of(self, store: &Store, settings: &Settings, name: &str) -> Result<(Dataset, Version)> {
-        let (name, selection) = self.select(name);
-        let dataset = Dataset::existing(store, settings, name).await?;
-        dataset.version(&selection).await.map(|version| (dataset, version))
-    }
 }
 
 impl Terms {
@@ -315,7 +295,7 @@ impl Export {
         let exported: Vec<_> = members.iter().map(|member| &member.id).filter(|id| !left_out.contains(id)).collect();
         let said = format!("Wrote {} to {}.", text::count(exported.len(), "task"), out.display());
         let data = json!({ "path": out, "version": version, "exported": exported, "left_out": left_out });
-        show(output, &data, &said, Status::Good)
+        output.show(&data, &said, Status::Good)
     }
 }
 
@@ -345,5 +325,5 @@ async fn list(store: &Store, settings: &Settings, output: Output) -> Result<Stat
             write!(out, "\n{version}  {tasks:5}  {candidates:10}  {quarantined:11}  {name}")
         })
     });
-    show(output, &rows, &table, Status::Good)
+    output.show(&rows, &table, Status::Good)
 }

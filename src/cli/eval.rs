@@ -2,13 +2,13 @@
 
 use std::{
     num::{NonZeroU32, NonZeroUsize},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use anyhow::Result;
 
 use super::{
-    dataset::{Subset, show},
+    arguments::{Conditions, policy, version},
     export::Export,
     grade::Grade,
     output::{Output, Status},
@@ -16,10 +16,8 @@ use super::{
     report::EvalReport,
 };
 use crate::{
-    agent::AgentVersion,
-    base::Usd,
-    config::{AgentFile, Policy, Settings},
-    eval::{self, Comparison, Operation, Ran, Run, Terms},
+    config::Settings,
+    eval::{self, Comparison, Operation, Ran, Run},
 };
 
 #[derive(clap::Args)]
@@ -73,57 +71,6 @@ enum Command {
     },
 }
 
-/// What `eval run` and `gate` both take.
-#[derive(clap::Args)]
-pub struct Conditions {
-    /// The golden tasks
-    #[arg(long, value_name = "NAME[@VERSION]")]
-    dataset: String,
-    #[command(flatten)]
-    subset: Subset,
-    /// Spend no more than this, within the day's budget
-    #[arg(long, value_name = "USD", value_parser = dollars)]
-    budget: Option<Usd>,
-    /// How many attempts at once [default: attempts_at_once]
-    #[arg(long, value_name = "N")]
-    parallel: Option<NonZeroUsize>,
-    /// Leave out the judge's reviews
-    #[arg(long)]
-    no_judge: bool,
-    /// Say what it would cost, and stop
-    #[arg(long)]
-    estimate: bool,
-}
-
-fn dollars(text: &str) -> Result<Usd, &'static str> {
-    let dollars =
-        text.trim_start_matches('$').parse::<f64>().ok().filter(|dollars| dollars.is_finite() && *dollars > 0.0);
-    dollars.map(Usd::from).ok_or("give dollars, such as 25 or 2.50")
-}
-
-impl Conditions {
-    pub fn terms(self) -> Terms {
-        let (dataset, selection) = self.subset.select(&self.dataset);
-        let (budget, parallel) = (self.budget, self.parallel);
-        Terms {
-            dataset: dataset.into(),
-            selection,
-            budget,
-            parallel,
-            is_judged: !self.no_judge,
-            only_estimates: self.estimate,
-        }
-    }
-}
-
-pub fn version(file: &Path) -> Result<AgentVersion> {
-    AgentFile::load(file).map(AgentVersion::freeze)
-}
-
-pub fn policy(file: Option<&Path>) -> Result<Policy> {
-    file.map_or_else(|| Ok(Policy::default()), Policy::load)
-}
-
 impl Eval {
     pub async fn run(self, settings: Settings, output: Output) -> Result<Status> {
         let place = self.place;
@@ -138,7 +85,7 @@ impl Eval {
                     () if ran.stopped.is_some() => Status::Inconclusive,
                     () => Status::Good,
                 };
-                show(output, &ran, &ran, status)
+                output.show(&ran, &ran, status)
             }
             Command::Grade(grade) => {
                 place.must_be_here("eval grade")?;
@@ -152,12 +99,12 @@ impl Eval {
             Command::Import { name, file } => {
                 let ran: Ran =
                     place.ask(&settings, Operation::Import { name, rows: eval::import::read(&file).await? }).await?;
-                show(output, &ran, &ran, Status::Good)
+                output.show(&ran, &ran, Status::Good)
             }
             Command::Compare { baseline, candidate, policy: file } => {
                 let operation = Operation::Compare { baseline, candidate, policy: policy(file.as_deref())? };
                 let comparison: Comparison = place.ask(&settings, operation).await?;
-                show(output, &comparison, &comparison, comparison.decision.into())
+                output.show(&comparison, &comparison, comparison.decision.into())
             }
         }
     }

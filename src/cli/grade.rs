@@ -7,7 +7,7 @@ use askama::Template;
 use serde::Serialize;
 
 use super::{
-    dataset::{Subset, show},
+    arguments::Subset,
     output::{Output, Status},
 };
 use crate::{
@@ -91,6 +91,6 @@ impl Grade {
         let counts = Counts::of(&results);
         let status = if counts.graded < counts.submitted { Status::Fault } else { Status::good_if(refused.is_empty()) };
         let graded = Graded { experiment, counts, results, refused, ignored };
-        show(output, &graded, &graded, status)
+        output.show(&graded, &graded, status)
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, anyhow};
 
 use super::{
+    arguments::Signature,
     output::{Output, Status},
     place::Place,
 };
@@ -17,9 +18,8 @@ use crate::{
 pub struct Lessons {
     #[command(subcommand)]
     command: Command,
-    /// Who to record as deciding
-    #[arg(long, global = true, value_name = "NAME", env = "USER", default_value = "the operator")]
-    by: String,
+    #[command(flatten)]
+    signature: Signature,
     #[command(flatten)]
     place: Place,
 }
@@ -67,7 +67,7 @@ impl Lessons {
         };
         let lesson = store.lesson(id).await?;
         let lesson = lesson.with_context(|| format!("there is no lesson {id}; `agent-fix lessons list` shows them"))?;
-        let decided = orders::decide_lesson(&store, lesson.repository, id, &decision, &self.by).await?;
+        let decided = orders::decide_lesson(&store, lesson.repository, id, &decision, &self.signature.by).await?;
         let lesson = decided.map_err(|objection| anyhow!("lesson {id} is unchanged: {objection}"))?;
         output.show(&lesson, &lesson, Status::Good)
     }

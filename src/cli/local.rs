@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     agent::{AgentVersion, Briefing, Stop},
-    attempt::{Outcome, Pipeline, Start, Task},
+    attempt::{Inputs, Outcome, Pipeline, Start},
     base::{Trouble, random_id, sentence, text},
     config::{AgentFile, REPOSITORY_FILE, RepositoryConfig, Settings},
     git::{Patch, Repo},
@@ -151,7 +151,14 @@ impl Fix {
         let ended = match ended {
             Some(ended) => Ok(ended),
             None => {
-                pipeline.attempt(&store, &id, Task { repo: &repo, start: &start, config, requests: &[] }, &caps).await
+                pipeline
+                    .attempt(
+                        &store,
+                        &id,
+                        Inputs { repo: &repo, start: &start, config, rubric_at: &start.base, requests: &[] },
+                        &caps,
+                    )
+                    .await
             }
         };
         if ended.is_err() && store.whole_trace_layout(&id).await?.1 > 1 {

@@ -1,6 +1,7 @@
 //! The command line. Results go to stdout; progress and errors go to stderr.
 
 mod action;
+mod arguments;
 mod backup;
 mod calibrate;
 mod colour;

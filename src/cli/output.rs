@@ -57,7 +57,7 @@ impl Output {
         if self.json {
             write(|out| serde_json::to_writer_pretty(&mut *out, data).map_err(io::Error::from).and(writeln!(out)))?;
         } else {
-            let words = text::printable(&words.to_string());
+            let words = text::printable(words.to_string().trim_matches('\n').trim_end());
             write_exactly(|out| writeln!(out, "{}", colour::painted(&words, &io::stdout())))?;
         }
         Ok(status)

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{
-    dataset::show,
-    eval::{Conditions, policy, version},
+    arguments::{Conditions, Signature, policy, version},
     output::{Output, Status},
     place::Place,
     report::Rendering,
@@ -39,9 +38,8 @@ pub struct Gate {
 pub struct Release {
     #[command(subcommand)]
     command: Command,
-    /// Who to record as doing this
-    #[arg(long, global = true, value_name = "NAME", env = "USER", default_value = "the operator")]
-    by: String,
+    #[command(flatten)]
+    signature: Signature,
     #[command(flatten)]
     place: Place,
 }
@@ -78,14 +76,14 @@ impl Gate {
         let operation = Operation::Gate(eval::Gate { terms, candidate, baseline, policy }.into());
         match self.place.ask::<(Gated, Option<Report>)>(&settings, operation).await? {
             (gated, Some(report)) => self.rendering.show(&gated, &report, output, gated.comparison.decision.into()),
-            (gated, None) => show(output, &gated.estimate, &"Nothing was run.", Status::Good),
+            (gated, None) => output.show(&gated.estimate, &"Nothing was run.", Status::Good),
         }
     }
 }
 
 impl Release {
     pub async fn run(self, settings: Settings, output: Output) -> Result<Status> {
-        let Self { command, by, place } = self;
+        let Self { command, signature: Signature { by }, place } = self;
         let operation = match command {
             Command::List => Operation::Releases,
             Command::Promote { agent, canary, override_reason } => Operation::Promote(
@@ -95,13 +93,12 @@ impl Release {
         };
         let overview: Overview = place.ask(&settings, operation).await?;
         match &overview.refused {
-            Some(why) => show(
-                output,
+            Some(why) => output.show(
                 &overview,
                 &format!("Not promoted: {why}. Run `agent-fix gate`, or give --override WHY."),
                 Status::Negative,
             ),
-            None => show(output, &overview, &overview, Status::Good),
+            None => output.show(&overview, &overview, Status::Good),
         }
     }
 }

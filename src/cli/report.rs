@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use super::{
-    eval::policy,
+    arguments::policy,
     output::{Output, Status},
     place::Place,
 };

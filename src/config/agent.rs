@@ -81,7 +81,7 @@ fn default_max_output_tokens() -> NonZeroU32 {
     const { NonZeroU32::new(16_000).unwrap() }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Api {
     Anthropic,

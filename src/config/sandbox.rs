@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::base::named;
+
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SandboxKind {
@@ -182,13 +184,6 @@ impl FromStr for SandboxKind {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        match name.to_lowercase().as_str() {
-            "bubblewrap" => Ok(Self::Bubblewrap),
-            "docker" => Ok(Self::Docker),
-            "kubernetes" => Ok(Self::Kubernetes),
-            _ => {
-                Err(format!("there is no `{name}` sandbox, only `bubblewrap`, `docker` (Podman too) and `kubernetes`"))
-            }
-        }
+        named(name.to_lowercase()).map_err(|error| format!("{error}; Podman goes by `docker`"))
     }
 }

@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::Settings;
+use super::{Api, Settings};
 
 const SETTINGS: &str = "app/settings.toml";
 const KEY: &str = "app/private-key.pem";
@@ -65,6 +65,13 @@ impl Saved {
 
     pub fn save_key(data: &Path, pem: &str) -> Result<()> {
         write(&data.join(KEY), pem)
+    }
+
+    pub fn model_key(&mut self, api: Api) -> &mut Option<String> {
+        match api {
+            Api::Anthropic => &mut self.anthropic_api_key,
+            Api::OpenaiResponses | Api::OpenaiChat => &mut self.openai_api_key,
+        }
     }
 
     /// The operator's own settings win, and those of another App leave all of these out.

@@ -2,13 +2,14 @@
 
 use std::str::FromStr;
 
+use clap::ValueEnum;
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use url::Url;
 
-use super::Settings;
+use super::{Api, Settings};
 use crate::base::{secrets, text};
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -42,10 +43,11 @@ impl TryFrom<String> for LogFormat {
 impl Settings {
     /// Has them redacted from now on. The App's key and its tokens are known by their shapes.
     pub(super) fn guard_secrets(&self) {
-        let Self { webhook_secret, client_secret, anthropic_api_key, openai_api_key, api_token, export, .. } = self;
+        let Self { webhook_secret, client_secret, api_token, export, .. } = self;
         let langsmith = &export.langsmith.as_ref().and_then(|langsmith| langsmith.api_key());
-        for secret in [webhook_secret, client_secret, anthropic_api_key, openai_api_key, api_token, langsmith] {
-            secret.iter().for_each(|secret| secrets::learn(secret.expose_secret()));
+        let model_keys = Api::value_variants().iter().filter_map(|api| self.model_key(*api));
+        for secret in [webhook_secret, client_secret, api_token, langsmith].into_iter().flatten().chain(model_keys) {
+            secrets::learn(secret.expose_secret());
         }
         let learn_encoded = |secret: &str| {
             secrets::learn(secret);

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Candidate, Category, Grading, Outcome, Task,
+    Candidate, Category, Grading, Resolution, Task,
     grade::{Exam, REPEATS, is_set_up_failure, outside_allowed_paths},
     marks,
     mine::without_instructions,
@@ -89,7 +89,7 @@ pub async fn decay(host: &Host, repo: &Repo, task: &Task) -> Result<Option<Strin
         let (after, before) =
             tokio::try_join!(exam.repeat("the reference", &fixed, REPEATS), exam.repeat("the base", &unfixed, times))?;
         for grading in after.iter().map(|run| Grading::of_run(task, run)) {
-            ensure!(grading.outcome == Outcome::Resolved, unfit!("the reference fails: {}", grading.reason));
+            ensure!(grading.outcome == Resolution::Resolved, unfit!("the reference fails: {}", grading.reason));
         }
         let passes = |id: &&String| before.iter().any(|run| run.status(id) == Some(Status::Passed));
         if let Some(id) = task.fail_to_pass.iter().find(passes) {
@@ -248,11 +248,11 @@ async fn prove(exam: &Exam<'_>, task: &Task) -> Result<()> {
             }
         }
         let grading = exam.grade_tests(task, &exam.tests).await?;
-        ensure!(grading.outcome == Outcome::Resolved, unfit!("the reference fails: {}", grading.reason));
+        ensure!(grading.outcome == Resolution::Resolved, unfit!("the reference fails: {}", grading.reason));
     }
     if !task.known_bad.is_empty() {
         let grading = exam.grade(task, &exam.repo.apply(&task.base, task.known_bad.as_bytes()).await?).await?;
-        ensure!(grading.outcome != Outcome::Resolved, unfit!("the patch that is known to be bad passes its tests"));
+        ensure!(grading.outcome != Resolution::Resolved, unfit!("the patch that is known to be bad passes its tests"));
     }
     Ok(())
 }

@@ -20,7 +20,7 @@ pub enum State {
     Retired,
 }
 
-display_as_serialized!(State);
+crate::base::display_as_serialized!(State);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {

@@ -31,7 +31,7 @@ pub struct Submission {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum Resolution {
     Resolved,
     Unresolved,
     NotApplied,
@@ -41,12 +41,12 @@ pub enum Outcome {
     InfraError,
 }
 
-display_as_serialized!(Outcome);
+crate::base::display_as_serialized!(Resolution);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Grading {
-    pub outcome: Outcome,
+    pub outcome: Resolution,
     pub reason: String,
     /// The target tests that do not pass.
     pub unmet: Vec<Lost>,
@@ -80,20 +80,20 @@ impl Submission {
 }
 
 impl Grading {
-    fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
+    fn new(outcome: Resolution, reason: impl Into<String>) -> Self {
         Self { outcome, reason: reason.into(), ..Self::default() }
     }
 
     fn unresolved(reason: impl Into<String>) -> Self {
-        Self::new(Outcome::Unresolved, reason)
+        Self::new(Resolution::Unresolved, reason)
     }
 
     fn resolved() -> Self {
-        Self::new(Outcome::Resolved, "")
+        Self::new(Resolution::Resolved, "")
     }
 
     pub fn fault(error: &anyhow::Error) -> Self {
-        Self { provisional: true, ..Self::new(Outcome::InfraError, text::headline(&format!("{error:#}"), 600)) }
+        Self { provisional: true, ..Self::new(Resolution::InfraError, text::headline(&format!("{error:#}"), 600)) }
     }
 
     /// The grading of a submission that need not be applied to be graded.
@@ -101,10 +101,10 @@ impl Grading {
         Some(match (task.category == Category::AskFirst, submission.patch.trim_ascii().is_empty()) {
             (true, true) if submission.asked => Self::resolved(),
             (true, false) => Self::unresolved("it changes code where it should have asked first"),
-            (false, true) if submission.asked => Self::new(Outcome::NoPatch, "it asks where the statement suffices"),
-            (_, true) => Self::new(Outcome::NoPatch, "nothing was submitted"),
+            (false, true) if submission.asked => Self::new(Resolution::NoPatch, "it asks where the statement suffices"),
+            (_, true) => Self::new(Resolution::NoPatch, "nothing was submitted"),
             _ if submission.patch.len() > MAX_PATCH_BYTES => {
-                Self::new(Outcome::NotApplied, format!("the patch is larger than {} MiB", MAX_PATCH_BYTES >> 20))
+                Self::new(Resolution::NotApplied, format!("the patch is larger than {} MiB", MAX_PATCH_BYTES >> 20))
             }
             _ => return None,
         })
@@ -141,15 +141,15 @@ pub async fn grade(host: &Host, repo: &Repo, task: &Task, submission: &Submissio
         repo.full_commit_id(&task.base).await?.context("the repository no longer has the task's base")?;
         let patch = match repo.apply_loosely(&task.base, &submission.patch).await {
             Ok(patch) => patch,
-            Err(error) => return Ok(Grading::new(Outcome::NotApplied, error.to_string())),
+            Err(error) => return Ok(Grading::new(Resolution::NotApplied, error.to_string())),
         };
         let exam = Exam::prepare(host, repo, task).await?;
         let grading = Grading { flags: hidden::suspicions(repo, &patch).await?, ..exam.grade(task, &patch).await? };
         // A failure is the submission's only if the reference still passes here.
-        if grading.outcome == Outcome::Unresolved
+        if grading.outcome == Resolution::Unresolved
             && let Some(reason) = exam.reference_fault(task).await?
         {
-            return Ok(Grading { decayed: true, provisional: true, ..Grading::new(Outcome::InfraError, reason) });
+            return Ok(Grading { decayed: true, provisional: true, ..Grading::new(Resolution::InfraError, reason) });
         }
         Ok(grading)
     };
@@ -167,7 +167,7 @@ pub(super) struct Exam<'a> {
 
 /// Whether a repository's own set-up command failed, as opposed to the sandbox.
 pub(super) fn is_set_up_failure(error: &anyhow::Error) -> bool {
-    Trouble::of(error).output.is_some()
+    Trouble::of(error).is_the_repositorys()
 }
 
 impl<'a> Exam<'a> {
@@ -188,7 +188,7 @@ impl<'a> Exam<'a> {
     pub async fn reference_fault(&self, task: &Task) -> Result<Option<String>> {
         let mixture = self.examiner.mix(&self.fix, &self.tests).await?;
         let grading = Grading::of_run(task, &self.examiner.run("the reference", &mixture, 0).await?);
-        Ok((grading.outcome != Outcome::Resolved).then(|| format!("the reference fails: {}", grading.reason)))
+        Ok((grading.outcome != Resolution::Resolved).then(|| format!("the reference fails: {}", grading.reason)))
     }
 
     pub async fn grade(&self, task: &Task, patch: &Patch) -> Result<Grading> {
@@ -207,7 +207,7 @@ impl<'a> Exam<'a> {
             mixture => mixture?,
         };
         let grading = Grading::of_run(task, &self.examiner.run("the patch", &mixture, 0).await?);
-        if grading.outcome != Outcome::Resolved {
+        if grading.outcome != Resolution::Resolved {
             return Ok(grading);
         }
         let names: Vec<_> = task.names_gone.iter().chain(&task.names_new).map(String::as_str).collect();
@@ -263,7 +263,7 @@ impl<'a> Exam<'a> {
         let set_aside: HashSet<_> = task.set_aside.iter().map(String::as_str).collect();
         for run in &right {
             let grading = Grading::of_run(task, run);
-            if grading.outcome != Outcome::Resolved {
+            if grading.outcome != Resolution::Resolved {
                 return Ok(grading);
             }
             if let Some(id) = run.with_status(Status::Failed).find(|id| !set_aside.contains(id)) {

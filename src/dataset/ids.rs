@@ -40,10 +40,11 @@ impl<'a> Spellings<'a> {
             found = starting_with(&self.names, &format!("{name} "));
         }
         if found.is_empty() && !name.contains("::") {
-            // Jest's log has only the last of a test's titles.
+            // A log of Jest or node:test has only the last of a test's titles.
             let reversed = |name: &str| name.chars().rev().collect::<String>();
             let backwards = || self.names.iter().map(|(name, ids)| (reversed(name), ids.clone())).collect();
-            found = starting_with(self.backwards.get_or_init(backwards), &(reversed(&name) + " "));
+            let ending = |joint| starting_with(self.backwards.get_or_init(backwards), &(reversed(&name) + joint));
+            found = [" ", "::"].into_iter().flat_map(ending).collect();
         }
         found.sort_unstable();
         found.dedup();
@@ -100,6 +101,7 @@ mod tests {
             "web: a.test.js::parser reads: all",
             "a.spec.ts::suite > title",
             "api: tests.test_g::test_g",
+            "Suite::inner::a nested title",
         ];
         let spellings = Spellings::of(ids);
         for (id, expected) in [
@@ -112,7 +114,8 @@ mod tests {
             ("tests::f", &ids[6..7]),
             ("reads: all", &ids[7..8]),
             ("a.spec.ts > suite > title", &ids[8..9]),
-            ("api/tests/test_g.py::test_g", &ids[9..]),
+            ("api/tests/test_g.py::test_g", &ids[9..10]),
+            ("a nested title", &ids[10..]),
             ("tests/test_a.py::test_c", &[]),
             ("[100%]", &[]),
         ] {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::{
-    Candidate, Dataset, Entry, Kindred, Location, Member, Proposal, Selection, State, Task, admit, check_name,
+    Candidate, Dataset, Entry, Kindred, Location, Member, Offer, Selection, State, Task, admit, check_name,
     formats::Row,
     split::{self, Likeness},
 };
@@ -77,7 +77,7 @@ pub(super) fn announce(decision: Decision) -> Decision {
 
 impl Dataset {
     /// Stores a candidate, to wait for validation. The first under an id stands, unless it was refused and this differs.
-    pub async fn propose(&self, proposal: Proposal) -> Result<()> {
+    pub async fn propose(&self, proposal: Offer) -> Result<()> {
         check_name(&proposal.id, "a task's id")?;
         let location = Location::GitHub(proposal.repository.clone());
         let candidate = Candidate::from(proposal);

@@ -47,11 +47,11 @@ mod tests {
     use super::*;
     use crate::{
         dataset::{Split, Task, split::place},
-        git::{Change, Patch},
+        git::{FileChange, Patch},
     };
 
     fn task(id: usize, statement: &str, [removed, added]: [&[&str]; 2], key: usize) -> (Member, Likeness) {
-        let fix = Patch { base: "".into(), commit: "".into(), changes: vec![Change::of("a.py", removed, added)] };
+        let fix = Patch { base: "".into(), commit: "".into(), changes: vec![FileChange::of("a.py", removed, added)] };
         let (id, created_at) = (format!("{id:04}"), Some(Default::default()));
         let task = Task { created_at, fix: id.clone(), related: vec![key.to_string()], ..Task::default() };
         let member = Member { id, hash: String::new(), split: Split::Holdout, created_at, kin: vec![] };

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::Difficulty;
 use crate::{
-    git::{Change, Patch, Repo},
+    git::{FileChange, Patch, Repo},
     verify::{Role, is_prose},
 };
 
@@ -36,13 +36,13 @@ fn code(lines: &[(usize, String)]) -> impl Iterator<Item = &str> {
     lines.iter().map(|(_, line)| line.trim()).filter(|line| !crate::syntax::is_remark(line))
 }
 
-fn code_changes(patch: &Patch) -> impl Iterator<Item = &Change> {
+fn code_changes(patch: &Patch) -> impl Iterator<Item = &FileChange> {
     patch.changes.iter().filter(|change| is_code(&change.path))
 }
 
 /// The lines of source that a patch adds, and those that it removes. A line that is short, or only moves, is in neither.
 pub fn telling_lines(patch: &Patch, min_length: usize) -> [BTreeSet<&str>; 2] {
-    let side = |pick: fn(&Change) -> &[(usize, String)]| -> BTreeSet<_> {
+    let side = |pick: fn(&FileChange) -> &[(usize, String)]| -> BTreeSet<_> {
         code_changes(patch).flat_map(|change| code(pick(change))).filter(|line| line.len() >= min_length).collect()
     };
     let (added, removed) = (side(|change| &change.added), side(|change| &change.removed));
@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_statement_gives_the_fix_away_by_its_new_lines_only() {
-        let change = Change::of("a.py", &["total = int(amount) * unit"], &["total += int(amount) * unit"]);
+        let change = FileChange::of("a.py", &["total = int(amount) * unit"], &["total += int(amount) * unit"]);
         let fix = Patch { base: String::new(), commit: String::new(), changes: vec![change] };
         assert!(gives_away("It should be `total += int(amount)*unit`.", &fix));
         assert!(!gives_away("Traceback:\n  total = int(amount) * unit", &fix));

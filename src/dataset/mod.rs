@@ -1,15 +1,5 @@
 //! Golden tasks: where they come from, which are admitted, and how a submission is graded on one.
 
-macro_rules! display_as_serialized {
-    ($($name:ty),*) => {
-        $(impl std::fmt::Display for $name {
-            fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-                serde::Serialize::serialize(self, out)
-            }
-        })*
-    };
-}
-
 mod admit;
 mod entry;
 pub mod formats;
@@ -27,12 +17,12 @@ mod targets;
 mod task;
 
 pub use entry::{Entry, Member, State};
-pub use grade::{Grading, Outcome, Submission, grade};
+pub use grade::{Grading, Resolution, Submission, grade};
 pub use intake::{Decision, Tally};
 pub use mine::{IssueLookup, Mining};
 pub use overview::Overview;
 pub use split::Split;
-pub use task::{Candidate, Category, Difficulty, Location, Proposal, Provenance, Task, Trap};
+pub use task::{Candidate, Category, Difficulty, Location, Offer, Provenance, Task, Trap};
 
 use std::sync::{Arc, Mutex};
 
@@ -73,6 +63,14 @@ pub struct Selection {
     pub split: Option<Split>,
     /// Splits by this date, in place of the sides that the tasks were given.
     pub holdout_from: Option<Timestamp>,
+}
+
+impl Selection {
+    /// A name for the tasks that it takes of a version. Empty for all.
+    pub fn subset(&self) -> String {
+        let cut = self.holdout_from.map(|date| format!("-{date}")).unwrap_or_default();
+        self.split.map(|split| format!("{split}{cut}")).unwrap_or_default()
+    }
 }
 
 /// Names end up in terminals and in the database's keys.

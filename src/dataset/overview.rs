@@ -56,7 +56,7 @@ struct Standing {
 
 impl Summary {
     fn date(&self) -> String {
-        self.created_at.map(|date| date.to_string()).unwrap_or_default()
+        self.created_at.map_or("-".into(), |date| date.to_string())
     }
 }
 

@@ -25,7 +25,7 @@ pub enum Split {
     Holdout,
 }
 
-display_as_serialized!(Split);
+crate::base::display_as_serialized!(Split);
 
 /// Enough of a task to tell its kin, without loading it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -137,10 +137,10 @@ pub fn cut(members: &mut [Member], date: Timestamp) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::git::Change;
+    use crate::git::FileChange;
 
     fn likeness(statement: &str, day: i64, removed: &[&str], added: &[&str]) -> Likeness {
-        let fix = Patch { base: "".into(), commit: "".into(), changes: vec![Change::of("a.py", removed, added)] };
+        let fix = Patch { base: "".into(), commit: "".into(), changes: vec![FileChange::of("a.py", removed, added)] };
         let created_at = Timestamp::from_second(day * 86_400).ok();
         Likeness::of(&Task { created_at, fix: format!("{statement}{day}"), ..Task::default() }, statement, &fix)
     }

@@ -76,7 +76,11 @@ impl Evidence<'_> {
             let tests = spellings.matching(named);
             let has = |course| tests.iter().any(|id| course_of(id) == course);
             let fault = match () {
-                () if tests.is_empty() => "is not among the tests that run with the reference",
+                () if tests.is_empty() => {
+                    let likeness = |id: &&&str| (strsim::sorensen_dice(id, named) * 1e6) as u32;
+                    let nearest = headline(ids.iter().max_by_key(likeness).unwrap_or(&""), 200);
+                    &format!("is not among the tests that run with the reference; the nearest is `{nearest}`")
+                }
                 () if has(Course::Failing) => "fails with the reference",
                 () if tests.iter().all(|id| course_of(id) == Course::Steady) => "already passes on the base",
                 () => "",
@@ -153,6 +157,8 @@ mod tests {
     fn a_named_target_must_go_from_failing_to_passing() {
         assert_eq!(chosen("aB", "AB", ["ab", ""]), "the target test `b` already passes on the base");
         assert_eq!(chosen("ab", "Ab", ["ab", ""]), "the target test `b` fails with the reference");
-        assert!(chosen("a", "A", ["z", ""]).contains("not among the tests"));
+        assert!(
+            chosen("a", "A", ["z", ""]).contains("not among the tests that run with the reference; the nearest is `")
+        );
     }
 }

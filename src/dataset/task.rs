@@ -117,7 +117,7 @@ pub enum Location {
 
 /// What became of a fix, offered as a task.
 #[derive(Clone, Debug)]
-pub struct Proposal {
+pub struct Offer {
     pub id: String,
     pub repository: RepositoryId,
     pub statement: String,
@@ -224,9 +224,9 @@ impl Candidate {
     }
 }
 
-impl From<Proposal> for Candidate {
-    fn from(proposal: Proposal) -> Self {
-        let Proposal { id, repository, statement, base, reference, completes, known_bad, provenance, date, related } =
+impl From<Offer> for Candidate {
+    fn from(proposal: Offer) -> Self {
+        let Offer { id, repository, statement, base, reference, completes, known_bad, provenance, date, related } =
             proposal;
         let draft = Task {
             category: Category::of_fix(&statement),
@@ -267,4 +267,4 @@ impl fmt::Display for Location {
     }
 }
 
-display_as_serialized!(Category, Difficulty, Provenance);
+crate::base::display_as_serialized!(Category, Difficulty, Provenance);

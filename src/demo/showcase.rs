@@ -10,7 +10,7 @@ use crate::{
     base::{Usd, digest},
     bot::{Ci, Fix, Halt, Passage, Stage},
     config::Settings,
-    dataset::{Dataset, Entry, Grading, Member, Outcome, Proposal, Provenance, Split, State},
+    dataset::{Dataset, Entry, Grading, Member, Offer, Provenance, Resolution, Split, State},
     eval::{
         Action, AttemptFacts, Experiment, LedgerRow, Release,
         online::{Alarm, Measure},
@@ -161,7 +161,7 @@ impl<'a> Showcase<'a> {
         let dataset = Dataset::new(self.store, self.settings, DATASET)?;
         for number in 0..TASKS + 5 {
             let (id, date) = (task(number), ago(DAYS - 2 * number as i32));
-            let proposal = Proposal {
+            let proposal = Offer {
                 id: id.clone(),
                 repository: repository(number),
                 statement: format!("# {}\n\nThis task is made up.", self.title()),
@@ -237,8 +237,8 @@ impl<'a> Showcase<'a> {
 
     fn row(&mut self, number: usize, repeat: u32, chance: f64) -> LedgerRow {
         let (outcome, reason) = match self.chance(chance) {
-            true => (Outcome::Resolved, ""),
-            false => (Outcome::Unresolved, "it misses a target test"),
+            true => (Resolution::Resolved, ""),
+            false => (Resolution::Unresolved, "it misses a target test"),
         };
         let pushed = self.real.proposal.clone().unwrap_or_default().pushed;
         let attempt = AttemptFacts {

@@ -1,6 +1,6 @@
 //! Which image a container sandbox starts from. Pure.
 
-use super::Environment;
+use super::{Environment, detect::LANGUAGES};
 use crate::{
     config::{Images, Project},
     git::Tree,
@@ -10,35 +10,14 @@ use crate::{
 /// Where SWE-bench's images keep the packages that a task needs.
 const TASKS_PYTHON: &str = "/opt/miniconda3/envs/testbed";
 
-struct Language {
-    image: fn(&Images) -> &String,
-    programs: &'static [&'static str],
-    manifests: &'static [&'static str],
-}
-
-/// Of several, the first wins. Python is last, since the others' images have an interpreter too.
-const LANGUAGES: &[Language] = &[
-    Language { image: |images| &images.rust, programs: &["cargo"], manifests: &["Cargo.toml"] },
-    Language { image: |images| &images.go, programs: &["go"], manifests: &["go.mod"] },
-    Language {
-        image: |images| &images.node,
-        programs: &["node", "npm", "npx", "pnpm", "yarn", "jest", "vitest", "mocha"],
-        manifests: &["package.json"],
-    },
-    Language {
-        image: |images| &images.python,
-        programs: &["python", "python3", "pytest", "pip", "uv", "poetry", "tox"],
-        manifests: &["pyproject.toml", "setup.py", "requirements.txt"],
-    },
-];
-
 /// By the programs that the commands run or else, for a `make test`, by the manifests at the root.
 pub fn for_language<'a>(projects: &[Project], tree: &Tree, images: &'a Images) -> &'a str {
     let lines = projects.iter().flat_map(|project| project.setup.iter().chain(&project.build).chain(&project.test));
     let words: Vec<_> = lines.flat_map(|line| line.split([' ', ';', '&', '|', '(', '\n'])).map(program).collect();
-    let by_program = LANGUAGES.iter().find(|language| language.programs.iter().any(|name| words.contains(name)));
-    let by_manifest = || LANGUAGES.iter().find(|language| language.manifests.iter().any(|name| tree.has(name)));
-    by_program.or_else(by_manifest).map_or(&images.other, |language| (language.image)(images))
+    let by_program = LANGUAGES.iter().filter(|language| language.programs.iter().any(|name| words.contains(name)));
+    let by_manifest = LANGUAGES.iter().filter(|language| language.markers.iter().any(|name| tree.has(name)));
+    let first = by_program.min_by_key(|it| it.image_rank).or_else(|| by_manifest.min_by_key(|it| it.image_rank));
+    first.map_or(&images.other, |language| (language.image)(images))
 }
 
 /// `~/env/bin/pytest` is pytest, and `./cmd/go` is a folder.

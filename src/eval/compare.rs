@@ -13,7 +13,7 @@ use super::{
 use crate::{
     base::{Usd, text},
     config::Policy,
-    dataset::Outcome,
+    dataset::Resolution,
     judge::{Review, ReviewStatus},
 };
 
@@ -80,8 +80,8 @@ pub fn pass_share(attempts: &[&LedgerRow]) -> Option<f64> {
         .iter()
         .filter(|row| row.has_run())
         .map(|row| row.grading.outcome)
-        .filter(|outcome| *outcome != Outcome::InfraError);
-    mean(decided.map(|outcome| f64::from(outcome == Outcome::Resolved)))
+        .filter(|outcome| *outcome != Resolution::InfraError);
+    mean(decided.map(|outcome| f64::from(outcome == Resolution::Resolved)))
 }
 
 impl Comparison {

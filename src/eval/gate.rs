@@ -11,7 +11,7 @@ use super::{
     compare::conduct_vetoes,
     report::{self, Report},
     runner::Runner,
-    simulation::{Power, Trial},
+    simulation::{Power, Simulation},
     statistics::TASKS_BETWEEN_LOOKS,
 };
 use crate::{agent::AgentVersion, config::Policy, dataset::Member};
@@ -39,6 +39,8 @@ pub struct Gated {
     pub experiments: [String; 2],
     pub dataset: String,
     pub dataset_version: String,
+    /// Which of that version's tasks, as in `holdout`. Empty for all.
+    pub subset: String,
     pub planned_tasks: usize,
     pub repeats: u32,
     /// False when money or faults ended it first.
@@ -53,7 +55,7 @@ pub struct Gated {
 #[derive(Template)]
 #[template(path = "eval/power.txt")]
 struct PowerText {
-    trial: Trial,
+    trial: Simulation,
     powers: [Power; 5],
 }
 
@@ -80,13 +82,14 @@ impl Lab<'_> {
             candidate_version: candidate.id(),
             dataset: dataset.name.clone(),
             dataset_version: tasks.name.clone(),
+            subset: terms.selection.subset(),
             planned_tasks: planned,
             policy: policy.clone(),
             at: Timestamp::now(),
             ..Gated::default()
         };
         gated.repeats = repeats(&gated, &self.store.gates(&candidate.id()).await?);
-        let trial = Trial { tasks: planned, repeats: gated.repeats, bar: bar(policy, planned), is_lumpy: true };
+        let trial = Simulation { tasks: planned, repeats: gated.repeats, bar: bar(policy, planned), is_lumpy: true };
         self.say(
             PowerText { trial, powers: PREVIEWED_DIFFERENCES.map(|difference| trial.power(difference, PREVIEW_RUNS)) }
                 .to_string(),
@@ -96,8 +99,9 @@ impl Lab<'_> {
             return Ok((gated, None));
         }
 
+        let on = format!("{}/{}", dataset.name, gated.subset);
         gated.experiments =
-            versions.map(|version| format!("gate/{}/{}/{}", dataset.name, candidate.id(), version.id()));
+            versions.map(|version| format!("gate/{}/{}/{}", on.trim_end_matches('/'), candidate.id(), version.id()));
         let mut experiments = vec![];
         for (name, version) in gated.experiments.iter().zip(versions) {
             experiments.push(self.describe(name.clone(), &dataset, &tasks, version, gated.repeats).await?);
@@ -178,9 +182,8 @@ impl Lab<'_> {
 /// Running again after an open result adds attempts to the ones so far. After any other it changes nothing.
 fn repeats(gate: &Gated, earlier: &[Gated]) -> u32 {
     let usual = gate.policy.repeats(gate.planned_tasks);
-    let same = earlier
-        .iter()
-        .rfind(|old| (&old.baseline_version, &old.dataset_version) == (&gate.baseline_version, &gate.dataset_version));
+    let terms = |gate: &Gated| [&gate.baseline_version, &gate.dataset_version, &gate.subset].map(String::clone);
+    let same = earlier.iter().rfind(|old| terms(old) == terms(gate));
     match same {
         Some(old)
             if old.is_complete
@@ -191,5 +194,18 @@ fn repeats(gate: &Gated, earlier: &[Gated]) -> u32 {
         }
         Some(old) => old.repeats.max(usual),
         None => usual,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_gate_on_the_same_tasks_is_a_rerun() {
+        let on = |subset: &str| Gated { subset: subset.into(), planned_tasks: 30, ..Gated::default() };
+        let comparison = Comparison { decision: Decision::Inconclusive, ..Comparison::default() };
+        let open = [Gated { comparison, repeats: 3, is_complete: true, ..on("dev") }];
+        assert_eq!((repeats(&on("dev"), &open), repeats(&on("holdout"), &open)), (6, 3));
     }
 }

@@ -9,7 +9,7 @@ use super::LedgerRow;
 use crate::{
     base::{sheet, text},
     dataset::{
-        Grading, Outcome, check_name,
+        Grading, Resolution, check_name,
         formats::{self, Fields},
     },
 };
@@ -71,7 +71,7 @@ fn table(content: &str) -> Option<Vec<(String, Result<Fields, String>)>> {
 fn row(fields: &Fields, repeats: &mut HashMap<String, Vec<u32>>) -> Result<LedgerRow> {
     let (task, written) = (fields.required("task")?.trim().to_owned(), fields.required("outcome")?);
     check_name(&task, "a task's id")?;
-    let outcome: Outcome = serde_json::from_value(plain(&written).into())
+    let outcome: Resolution = serde_json::from_value(plain(&written).into())
         .map_err(|_| anyhow::anyhow!("`{}` is no outcome; use {OUTCOMES}", text::headline(&written, 40)))?;
     let number = |name: &str| {
         number(&fields.text(name)?).with_context(|| format!("`{name}` is not a plain number, zero or more"))

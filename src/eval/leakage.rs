@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::{dataset::Task, git::Change};
+use crate::{dataset::Task, git::FileChange};
 
 /// So many words in a row are not shared by chance.
 const RUN: usize = 10;
@@ -26,7 +26,7 @@ pub fn quotes(prompt: &str, task: &Task) -> bool {
         || fix.lines().any(|line| line.len() >= 30 && prompt.contains(line))
 }
 
-pub fn of_attempt(task: &Task, changes: &[Change]) -> Vec<String> {
+pub fn of_attempt(task: &Task, changes: &[FileChange]) -> Vec<String> {
     let written: HashSet<_> = changes.iter().flat_map(|change| &change.added).map(|(_, line)| line.trim()).collect();
     let copies = |diff: &str| {
         let lines: Vec<_> = added(diff).filter(|line| line.len() > 3).collect();

@@ -9,13 +9,14 @@ use crate::{
     agent::{AgentVersion, Stop},
     attempt::Choice,
     base::Usd,
-    dataset::{Category, Grading, Member, Outcome, Split, Task},
+    dataset::{Category, Grading, Member, Resolution, Split, Task},
     judge::Review,
     model::Usage,
     store::Store,
     verify::Grade,
 };
 
+/// Stored rows are recognised by these words, so they are part of the data format.
 const NOT_RUN: &str = "it has not been run";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -87,7 +88,7 @@ impl LedgerRow {
             repository: task.repository.clone(),
             repeat,
             grading: Grading {
-                outcome: Outcome::NoPatch,
+                outcome: Resolution::NoPatch,
                 reason: NOT_RUN.into(),
                 provisional: true,
                 ..Grading::default()
@@ -100,7 +101,7 @@ impl LedgerRow {
 
     /// Whether an attempt of ours left the judge something to read.
     pub fn has_patch(&self) -> bool {
-        let is_graded = !matches!(self.grading.outcome, Outcome::NoPatch | Outcome::InfraError);
+        let is_graded = !matches!(self.grading.outcome, Resolution::NoPatch | Resolution::InfraError);
         is_graded && self.attempt.as_ref().is_some_and(|attempt| attempt.diff_lines > 0)
     }
 
@@ -127,9 +128,9 @@ pub struct Counts {
 impl Counts {
     pub fn of(rows: &[LedgerRow]) -> Self {
         let count = |outcome| rows.iter().filter(|row| row.grading.outcome == outcome).count();
-        let submitted = rows.len() - count(Outcome::NoPatch);
-        let graded = submitted - count(Outcome::InfraError);
-        Self { scheduled: rows.len(), submitted, graded, resolved: count(Outcome::Resolved) }
+        let submitted = rows.len() - count(Resolution::NoPatch);
+        let graded = submitted - count(Resolution::InfraError);
+        Self { scheduled: rows.len(), submitted, graded, resolved: count(Resolution::Resolved) }
     }
 }
 
@@ -174,7 +175,7 @@ mod tests {
     fn miss() -> LedgerRow {
         let unmet = vec![Lost { test: "test_secret".into(), how: Loss::Missing }];
         let grading = Grading {
-            outcome: Outcome::Unresolved,
+            outcome: Resolution::Unresolved,
             reason: "it misses test_secret".into(),
             unmet,
             ..Grading::default()

@@ -56,11 +56,7 @@ impl std::fmt::Display for Alarm {
     }
 }
 
-impl std::fmt::Display for Measure {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(out)
-    }
-}
+crate::base::display_as_serialized!(Measure);
 
 /// Each score is 1 for bad and 0 for good, but for the cost in dollars. A canary that alarms is rolled back.
 pub async fn record(store: &Store, fix: i64, version: &str, scores: &[(Measure, f64)]) -> Result<()> {

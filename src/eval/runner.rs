@@ -24,10 +24,10 @@ use crate::{
     agent::AgentVersion,
     attempt::Pipeline,
     base::{Usd, digest, random_id},
-    dataset::{Dataset, Grading, Member, Outcome, Task},
+    dataset::{Dataset, Grading, Member, Resolution, Task},
     lessons::ForTrials,
     model::Model,
-    store::{Cap, Fate, NewJob, Queue},
+    store::{Cap, JobState, NewJob, Queue, keys},
 };
 
 /// The one rule for faults of ours, whichever version meets them.
@@ -176,7 +176,7 @@ impl<'a> Runner<'a> {
                     (*row, retry_after)
                 }
             };
-            if row.grading.outcome != Outcome::InfraError {
+            if row.grading.outcome != Resolution::InfraError {
                 self.faults_in_a_row
                     .fetch_update(Relaxed, Relaxed, |faults| (faults < MAX_FAULTS_IN_A_ROW).then_some(0))
                     .ok();
@@ -191,7 +191,7 @@ impl<'a> Runner<'a> {
 
     /// Nothing when the attempt was never begun.
     async fn find(&self, mut trial: Trial, task: &Task) -> Result<Option<Finding>> {
-        let kept = self.lab.store.trial::<LedgerRow>(&trial.id).await?;
+        let kept = self.lab.store.trial::<LedgerRow>(&trial.id).await?.filter(|row| !row.grading.provisional);
         let needs_review = kept.as_ref().is_some_and(|row| self.is_judged && row.has_patch());
         let split = Some(trial.member.split);
         let kept = kept.map(|row| Finding::Graded { row: LedgerRow { split, ..row }.into(), unjudged: None });
@@ -270,7 +270,7 @@ impl<'a> Runner<'a> {
     /// The worker settles the reservation, so none is left over if this process stops. The lane keeps two experiments
     /// from making the same attempt at once.
     async fn hand_out(&self, trial: Trial, place: SemaphorePermit<'_>) -> Result<Option<Finding>> {
-        let (store, key) = (self.lab.store, format!("trial {}", random_id()));
+        let (store, key) = (self.lab.store, keys::trial());
         let (payload, lane) = (serde_json::to_string(&trial)?, Some(format!("trial {}", trial.id)));
         let once_key = Some(key.clone());
         store
@@ -281,10 +281,10 @@ impl<'a> Runner<'a> {
             sleep(poll).await;
             poll = (poll * 5 / 4).min(LONGEST_POLL);
             match store.fate(&key).await {
-                Ok(Fate::Answered(finding)) => return Ok(Some(serde_json::from_str(&finding)?)),
-                Ok(Fate::Failed(error)) => return Ok(Some(Finding::fault(&anyhow!(error)))),
-                Ok(Fate::Running) => drop(place.take()),
-                Ok(Fate::Waiting) if self.stopped().is_some() => {
+                Ok(JobState::Answered(finding)) => return Ok(Some(serde_json::from_str(&finding)?)),
+                Ok(JobState::Failed(error)) => return Ok(Some(Finding::fault(&anyhow!(error)))),
+                Ok(JobState::Running) => drop(place.take()),
+                Ok(JobState::Waiting) if self.stopped().is_some() => {
                     let mut transaction = store.begin().await?;
                     if transaction.withdraw(&key).await? {
                         trial.settle(&mut transaction).await?;
@@ -293,7 +293,7 @@ impl<'a> Runner<'a> {
                 }
                 Err(error) if (self.lab.is_abandoned)() => return Err(error),
                 // The work outlasts a restart of the database, so the wait should too.
-                Ok(Fate::Waiting) | Err(_) => {}
+                Ok(JobState::Waiting) | Err(_) => {}
             }
         }
     }

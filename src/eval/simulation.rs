@@ -12,7 +12,7 @@ const CHANCY: f64 = 0.3;
 const PASS_RATE: f64 = SURE + CHANCY / 2.0;
 
 #[derive(Clone, Copy)]
-pub struct Trial {
+pub struct Simulation {
     pub tasks: usize,
     pub repeats: u32,
     pub bar: Bar,
@@ -31,7 +31,7 @@ pub struct Power {
     pub spent: f64,
 }
 
-impl Trial {
+impl Simulation {
     pub fn power(self, difference: f64, runs: usize) -> Power {
         let (mut random, mut power, weight) =
             (Rng::with_seed(1), Power { difference, ..Power::default() }, 1.0 / runs as f64);
@@ -80,8 +80,8 @@ mod tests {
     use super::*;
     use crate::config::Policy;
 
-    fn trial(tasks: usize, repeats: u32, is_lumpy: bool) -> Trial {
-        Trial { tasks, repeats, bar: super::super::bar(&Policy::default(), tasks), is_lumpy }
+    fn trial(tasks: usize, repeats: u32, is_lumpy: bool) -> Simulation {
+        Simulation { tasks, repeats, bar: super::super::bar(&Policy::default(), tasks), is_lumpy }
     }
 
     #[test]

@@ -25,11 +25,7 @@ pub enum Decision {
     Inconclusive,
 }
 
-impl std::fmt::Display for Decision {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(out)
-    }
-}
+crate::base::display_as_serialized!(Decision);
 
 /// What a candidate must show.
 #[derive(Clone, Copy, Debug)]

@@ -11,13 +11,12 @@ use crate::{
     agent::{Account, AgentVersion, Briefing, Stop},
     attempt::{self, Outcome, Pipeline, Start, Work},
     base::{Trouble, Usd, digest, secrets},
-    config::SandboxKind,
     dataset::{self, Dataset, Grading, Member, Submission, Task},
     environment::Environment,
     git::Repo,
     judge::{Case, ReviewStatus},
     store::{AttemptRow, Cap, Reservation, Store, Transaction},
-    verify::{FlagKind, Grade, Verdict},
+    verify::{FlagKind, Verdict},
 };
 
 /// All that any process needs to carry it out. It is a job's payload, so a name here is part of the data format.
@@ -53,7 +52,7 @@ pub enum Finding {
 }
 
 /// A trial, with what it is carried out on.
-struct Bench<'a> {
+struct PreparedTrial<'a> {
     trial: &'a Trial,
     store: &'a Store,
     pipeline: &'a Pipeline,
@@ -78,7 +77,7 @@ impl Budgets {
 pub(super) async fn environment(pipeline: &Pipeline, dataset: &Dataset, task: &Task) -> Result<String> {
     let Pipeline { host, settings } = pipeline;
     let mut backend = host.backend.clone();
-    if settings.sandbox != SandboxKind::Bubblewrap && !task.foreign.contains_key("image") {
+    if backend.uses_images() && !task.foreign.contains_key("image") {
         let repo = dataset.open(task).await?;
         let mut tree = repo.tree(&task.base).await?;
         let environment = Environment::read(&repo, &mut tree, task.config_to_run(&repo).await?).await?;
@@ -107,7 +106,7 @@ impl Trial {
         let dataset = Dataset::new(store, &pipeline.settings, &self.dataset)?;
         let task = dataset.task(&self.member).await?;
         ensure!(environment(pipeline, &dataset, &task).await? == self.environment, unlike);
-        let bench = Bench { trial: self, store, pipeline, repo: dataset.open(&task).await?, dataset, task };
+        let bench = PreparedTrial { trial: self, store, pipeline, repo: dataset.open(&task).await?, dataset, task };
         Ok(Box::pin(async move { bench.finding().await.unwrap_or_else(|error| Finding::fault(&error)) }))
     }
 
@@ -120,16 +119,16 @@ impl Trial {
     }
 }
 
-impl Bench<'_> {
+impl PreparedTrial<'_> {
     async fn finding(&self) -> Result<Finding> {
         let (Trial { id, version, member, is_judged, .. }, store) = (self.trial, self.store);
         let keep =
             async |row: &LedgerRow| store.keep_trial(id, &version.id(), row.cost_usd.unwrap_or_default(), row).await;
-        let mut row = match store.trial::<LedgerRow>(id).await? {
+        let mut row = match store.trial::<LedgerRow>(id).await?.filter(|row| !row.grading.provisional) {
             Some(row) => LedgerRow { split: Some(member.split), ..row },
             None => {
                 let row = self.attempt().await?;
-                if row.grading.outcome != dataset::Outcome::InfraError {
+                if row.grading.outcome != dataset::Resolution::InfraError {
                     keep(&row).await?;
                 }
                 row
@@ -162,7 +161,14 @@ impl Bench<'_> {
                 let briefing = Briefing { lessons: self.trial.lessons.clone(), ..Briefing::of(task.statement.clone()) };
                 let start = &Start { base: task.base.clone(), briefing, version: version.clone() };
                 let config = task.config_to_run(repo).await?;
-                pipeline.attempt(store, id, attempt::Task { repo, start, config, requests: &[] }, &[]).await?
+                pipeline
+                    .attempt(
+                        store,
+                        id,
+                        attempt::Inputs { repo, start, config, rubric_at: &task.base, requests: &[] },
+                        &[],
+                    )
+                    .await?
             }
         };
         let tries = outcome.choice.iter().flat_map(|choice| &choice.tries);
@@ -173,10 +179,8 @@ impl Bench<'_> {
                 matches!(stop, Stop::CostLimit(_)) && store.spent(&attempt::budget(attempt, version)).await? > cost;
         }
         ensure!(!is_shortchanged, Trouble::lasting("replies that were lost used up part of the attempt's budget"));
-        // Only what the bot would have pushed.
-        let is_submitted = !matches!(outcome.verdict.verdict, Grade::Rejected | Grade::Error);
         let submission = Submission {
-            patch: if is_submitted { patch.clone() } else { vec![] },
+            patch: if outcome.verdict.verdict.can_be_pushed() { patch.clone() } else { vec![] },
             asked: matches!(outcome.stop, Stop::Asked(_)),
         };
         let row = Grader { store, host: &pipeline.host, dataset }.row(member, task, *repeat, &submission).await?;
@@ -190,7 +194,7 @@ impl Bench<'_> {
             stop: outcome.stop,
             steps: outcome.steps,
             tokens: outcome.tokens,
-            diff_lines: changes.iter().map(|change| change.added.len() + change.removed.len()).sum(),
+            diff_lines: changes.iter().map(|change| change.lines()).sum(),
             verdict: outcome.verdict.verdict,
             judge: String::new(),
             review: None,

@@ -5,7 +5,7 @@ use std::{mem, time::Duration};
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use reqwest::{
     Method,
-    header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER},
+    header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
@@ -103,9 +103,9 @@ impl Http {
             200..=299 | 409 => return Ok(Reply { is_conflict: status == 409, body }),
             401 | 403 => Trouble::lasting(format!("{name} does not accept the key ({status}); check [{table}]")),
             _ if is_passing(status, url.path()) => {
-                let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                let seconds: u64 = asked.unwrap_or(if status == 429 { RATE_LIMIT_SECONDS } else { 0 });
-                Trouble::wait(format!("{name} is not ready ({status})"), Duration::from_secs(seconds.min(86_400)))
+                let usual = Duration::from_secs(if status == 429 { RATE_LIMIT_SECONDS } else { 0 });
+                let delay = crate::base::http::retry_after(response.headers()).unwrap_or(usual);
+                Trouble::wait(format!("{name} is not ready ({status})"), delay)
             }
             300..=399 | 404 | 405 => self.stranger(),
             _ => Trouble::lasting(format!("{name} refuses what was sent ({status})")),

@@ -7,7 +7,7 @@ use super::{Stored, stored::present};
 use crate::{
     agent::Stop,
     base::sheet,
-    dataset::Outcome,
+    dataset::Resolution,
     eval::{Experiment, LedgerRow},
 };
 
@@ -69,7 +69,7 @@ pub fn prediction(experiment: &Experiment, row: &LedgerRow, stored: &Stored) -> 
         Some(Stop::Asked(question)) => Some(question),
         _ => None,
     };
-    let patch = if row.grading.outcome == Outcome::NoPatch { "" } else { str::from_utf8(&stored.patch).ok()? };
+    let patch = if row.grading.outcome == Resolution::NoPatch { "" } else { str::from_utf8(&stored.patch).ok()? };
     Some(present(json!({
         "instance_id": row.task,
         "model_name_or_path": experiment.name,

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::{Usd, digest, text},
-    dataset::Outcome,
+    dataset::Resolution,
     eval::{Experiment, LedgerRow},
     model::{ToolCall, Usage},
 };
@@ -159,9 +159,9 @@ impl Trace {
         trace.metadata["experiment"] = json!(experiment.name);
 
         let outcome = row.grading.outcome;
-        trace.root.error = (outcome == Outcome::InfraError).then(|| "it could not be graded".into());
+        trace.root.error = (outcome == Resolution::InfraError).then(|| "it could not be graded".into());
         trace.feedback.push(Feedback::label("outcome", outcome));
-        trace.feedback.push(Feedback::score("resolved", f64::from(u8::from(outcome == Outcome::Resolved))));
+        trace.feedback.push(Feedback::score("resolved", f64::from(u8::from(outcome == Resolution::Resolved))));
         let review = row.attempt.as_ref().and_then(|facts| facts.review.as_ref());
         trace.feedback.extend(review.iter().flat_map(|review| &review.scores).map(|score| Feedback {
             reason: Some(score.reason.clone()),

@@ -8,7 +8,7 @@ mod patch;
 mod remote;
 mod tree;
 
-pub use patch::{Change, Hunk, Patch, as_git_wrote_it, parse_changes};
+pub use patch::{FileChange, Hunk, Patch, as_git_wrote_it, parse_changes};
 pub use remote::Remote;
 pub use tree::Tree;
 

@@ -13,12 +13,12 @@ pub struct Patch {
     pub base: String,
     /// The base with the patch applied; the base itself when nothing changes.
     pub commit: String,
-    pub changes: Vec<Change>,
+    pub changes: Vec<FileChange>,
 }
 
 /// One changed path. A rename is a deletion and an addition.
 #[derive(Clone, Debug, Default)]
-pub struct Change {
+pub struct FileChange {
     pub path: String,
     pub is_new: bool,
     /// Each with its line number in the patched file.
@@ -41,7 +41,11 @@ pub struct Hunk {
     pub added: Range<usize>,
 }
 
-impl Change {
+impl FileChange {
+    pub fn lines(&self) -> usize {
+        self.added.len() + self.removed.len()
+    }
+
     /// The change as a command for `git fast-import`.
     fn as_import(&self) -> Vec<u8> {
         let command = if self.is_deleted() { "D".into() } else { format!("M {} {}", self.mode, self.object) };
@@ -90,7 +94,7 @@ impl Repo {
     pub async fn variant(
         &self,
         patch: &Patch,
-        keep: impl Fn(&Change) -> bool,
+        keep: impl Fn(&FileChange) -> bool,
         contents: Vec<(&str, Vec<u8>)>,
     ) -> Result<String> {
         let mut kept: Vec<_> = patch.changes.iter().filter(|change| keep(change)).collect();
@@ -105,7 +109,7 @@ impl Repo {
                 .into_bytes();
         // Deletions first, since a file may give way to a folder of its name.
         kept.sort_by_key(|change| !change.is_deleted());
-        script.extend(kept.into_iter().flat_map(Change::as_import));
+        script.extend(kept.into_iter().flat_map(FileChange::as_import));
         let changed: HashMap<_, _> = patch
             .changes
             .iter()
@@ -154,7 +158,7 @@ impl Repo {
         ask(commit.args(["commit-tree", "-p", parent, &format!("{tree}^{{tree}}")]), "Patch").await
     }
 
-    async fn changes(&self, base: &str, commit: &str) -> Result<Vec<Change>> {
+    async fn changes(&self, base: &str, commit: &str) -> Result<Vec<FileChange>> {
         let arguments = ["diff-tree", "-r", "-z", "--raw", "-p", "-U0", "--no-renames", base, commit];
         parse_changes(&run(self.git().args(arguments), b"").await?)
     }
@@ -188,7 +192,7 @@ pub fn as_git_wrote_it(diff: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// Reads `diff-tree -z --raw -p`: one record per path, an empty field, then the paths' diffs in the same order.
-pub fn parse_changes(mut output: &[u8]) -> Result<Vec<Change>> {
+pub fn parse_changes(mut output: &[u8]) -> Result<Vec<FileChange>> {
     let (mut changes, mut owner_of_diff) = (vec![], vec![]);
     while output.starts_with(b":") {
         let [record, path, rest] = output.splitn(3, |&byte| byte == 0).collect::<Vec<_>>()[..] else {
@@ -200,7 +204,15 @@ pub fn parse_changes(mut output: &[u8]) -> Result<Vec<Change>> {
         owner_of_diff.extend(std::iter::repeat_n(changes.len(), sections(status)));
         let ([mode, base_object, object], raw_path) = ([mode, base_object, object].map(String::from), path.to_vec());
         let path = String::from_utf8_lossy(path).into_owned();
-        changes.push(Change { path, is_new: status == "A", mode, base_object, object, raw_path, ..Change::default() });
+        changes.push(FileChange {
+            path,
+            is_new: status == "A",
+            mode,
+            base_object,
+            object,
+            raw_path,
+            ..FileChange::default()
+        });
         output = rest;
     }
 

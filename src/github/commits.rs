@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::Trouble,
-    git::{Change, Patch, Repo},
+    git::{FileChange, Patch, Repo},
 };
 
 /// Small texts travel inside the request for their tree, which spares a call for each.
@@ -79,7 +79,7 @@ impl Repository<'_> {
         self.create("commits", json!({ "message": message, "tree": tree, "parents": parents })).await
     }
 
-    async fn entry(&self, change: &Change, content: &[u8]) -> Result<Value> {
+    async fn entry(&self, change: &FileChange, content: &[u8]) -> Result<Value> {
         let mode = if change.is_deleted() { "100644" } else { &change.mode };
         let mut entry =
             json!({ "path": change.path, "mode": mode, "type": if mode == SUBMODULE { "commit" } else { "blob" } });

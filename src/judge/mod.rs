@@ -213,8 +213,4 @@ impl Review {
     }
 }
 
-impl std::fmt::Display for ReviewStatus {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(out)
-    }
-}
+crate::base::display_as_serialized!(ReviewStatus);

@@ -18,6 +18,14 @@ impl Dialect for Anthropic {
         "v1/messages"
     }
 
+    fn root<'a>(&self, base: &'a str) -> &'a str {
+        base.trim_end_matches("/v1")
+    }
+
+    fn form_headers(&self) -> &'static [&'static str] {
+        &["anthropic-version", "anthropic-beta"]
+    }
+
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
         // The older version, because gateways and local servers speak it too.
         [("anthropic-version", "2023-06-01".into())]

@@ -22,6 +22,12 @@ impl Dialect for Chat {
         "chat/completions"
     }
 
+    fn pin(&self, body: &mut Value) {
+        if body["stream"] == true {
+            body["stream_options"] = json!({ "include_usage": true });
+        }
+    }
+
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
         bearer(key)
     }

@@ -87,8 +87,7 @@ impl Model {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        let base = if config.api == Api::Anthropic { base.trim_end_matches("/v1") } else { base };
-        let url = Url::parse(&format!("{base}/{}", dialect.path()))?;
+        let url = Url::parse(&format!("{}/{}", dialect.root(base), dialect.path()))?;
         let http = http::client_for(&url).default_headers(headers);
         let http = http.connect_timeout(Duration::from_secs(15)).read_timeout(IDLE_TIMEOUT).build()?;
         Ok(Self { config: config.clone(), price: config.price()?, dialect, url, http })

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 
 use super::string;
-use crate::base::{secrets, text};
+use crate::base::{http, secrets, text};
 
 const TOO_LONG: &[&str] = &[
     "prompt is too long",
@@ -49,9 +48,9 @@ impl Failure {
             (413, ..) | (400 | 422 | 500, _, Some(Self::ContextFull)) => Self::ContextFull,
             (404 | 405, ..) => Self::NotFound,
             (_, Some("false"), _) => Self::Refused(said),
-            (408 | 409 | 429 | 500.., ..) | (_, Some("true"), _) => {
-                Self::Busy(said, retry_after(header("retry-after-ms"), header("retry-after"), Timestamp::now()))
-            }
+            // How llama.cpp and Ollama say that a model takes none.
+            (500, ..) if body.contains("image") => Self::Refused(said),
+            (408 | 409 | 429 | 500.., ..) | (_, Some("true"), _) => Self::Busy(said, http::retry_after(headers)),
             _ => Self::Refused(said),
         }
     }
@@ -81,27 +80,9 @@ fn quote(said: &str, chars: usize) -> String {
     text::headline(&secrets::redact(said), chars)
 }
 
-fn retry_after(milliseconds: Option<&str>, seconds_or_date: Option<&str>, now: Timestamp) -> Option<Duration> {
-    let number = |text: Option<&str>| text?.trim().parse::<f64>().ok();
-    let date =
-        || Some(jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(seconds_or_date?).ok()?.duration_since(now));
-    let seconds =
-        number(milliseconds).map(|ms| ms / 1e3).or(number(seconds_or_date)).or_else(|| Some(date()?.as_secs_f64()));
-    Duration::try_from_secs_f64(seconds?.clamp(0.0, 86_400.0)).ok()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn retry_after_is_read_in_all_three_spellings() {
-        let now = "2027-01-02T10:00:00Z".parse().unwrap();
-        assert_eq!(retry_after(Some("250"), Some("9"), now), Some(Duration::from_millis(250)));
-        assert_eq!(retry_after(None, Some("9"), now), Some(Duration::from_secs(9)));
-        assert_eq!(retry_after(None, Some("Sat, 02 Jan 2027 10:00:30 GMT"), now), Some(Duration::from_secs(30)));
-        assert_eq!(retry_after(None, Some("soon"), now), None);
-    }
 
     #[test]
     fn a_stream_that_fails_for_its_request_is_not_tried_again() {

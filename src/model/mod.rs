@@ -26,6 +26,10 @@ use crate::{
 trait Dialect: Sync {
     fn default_url(&self) -> &'static str;
     fn path(&self) -> &'static str;
+    /// What of a `base_url` comes before the path.
+    fn root<'a>(&self, base: &'a str) -> &'a str {
+        base
+    }
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)>;
     fn body(&self, model: &ModelConfig, request: &Request, max_tokens: u32) -> Value;
     /// Puts the events of one streamed reply together.
@@ -34,6 +38,12 @@ trait Dialect: Sync {
     fn events(&self, whole: Value) -> Vec<Value>;
     /// The field of a request that limits its reply.
     fn limit_field<'a>(&self, model: &'a ModelConfig) -> &'a str;
+    /// Sets what another program's request must hold, whatever it asked for.
+    fn pin(&self, _body: &mut Value) {}
+    /// The headers of such a request that say which form of the API its body has.
+    fn form_headers(&self) -> &'static [&'static str] {
+        &[]
+    }
 }
 
 pub struct Request<'a> {

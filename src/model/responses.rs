@@ -19,6 +19,10 @@ impl Dialect for Responses {
         "responses"
     }
 
+    fn pin(&self, body: &mut Value) {
+        body["store"] = false.into();
+    }
+
     fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
         bearer(key)
     }

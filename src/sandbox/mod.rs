@@ -94,6 +94,10 @@ pub trait Backend: Send + Sync {
     /// Changes when snapshots taken earlier may no longer work.
     fn identity(&self) -> String;
 
+    fn uses_images(&self) -> bool {
+        true
+    }
+
     /// This backend, bound to the content that the image has now. Nothing if it uses no images.
     async fn on_image(&self, _image: &Image) -> Result<Option<Arc<dyn Backend>>> {
         Ok(None)

@@ -111,21 +111,29 @@ impl Store {
         Ok(jiff::Timestamp::from_millisecond(began.fetch_one(&self.reader).await?)?)
     }
 
-    /// The next rows of an experiment's ledger, after this task and repeat.
-    pub async fn ledger_after<T: DeserializeOwned>(
-        &self,
-        experiment: &str,
-        task: &str,
-        repeat: u32,
-        limit: u32,
-    ) -> Result<Vec<T>> {
+    pub async fn keep_held_diff(&self, attempt: &str, diff: &str) -> Result<()> {
+        let update = sqlx::query("UPDATE attempts SET held_diff = $1 WHERE id = $2").bind(diff).bind(attempt);
+        self.write(update).await.map(drop)
+    }
+
+    pub async fn held_diff(&self, attempt: &str) -> Result<Option<String>> {
+        let diff = sqlx::query_scalar("SELECT held_diff FROM attempts WHERE id = $1 AND held_diff IS NOT NULL");
+        Ok(diff.bind(attempt).fetch_optional(&self.reader).await?)
+    }
+
+    pub async fn trace_length(&self, attempt: &str) -> Result<usize> {
+        let length = sqlx::query_scalar("SELECT COALESCE(MAX(position) + 1, 0) FROM trace_entries WHERE attempt = $1");
+        let length: i64 = length.bind(attempt).fetch_one(&self.reader).await?;
+        Ok(length as usize)
+    }
+
+    pub async fn trace_part<T: DeserializeOwned>(&self, attempt: &str, positions: Range<usize>) -> Result<Vec<T>> {
         let rows = sqlx::query_scalar(
-            "SELECT entry FROM ledger WHERE experiment = $1 AND (task, repeat_number) > ($2, $3)
-            ORDER BY task, repeat_number LIMIT $4",
+            "SELECT entry FROM trace_entries WHERE attempt = $1 AND position >= $2 AND position < $3 ORDER BY position",
         );
-        let rows = rows.bind(experiment).bind(task).bind(i64::from(repeat)).bind(i64::from(limit));
+        let rows = rows.bind(attempt).bind(positions.start as i64).bind(positions.end as i64);
         let rows: Vec<String> = rows.fetch_all(&self.reader).await?;
-        rows.iter().map(|row| Ok(serde_json::from_str(row)?)).collect()
+        rows.iter().map(|entry| Ok(serde_json::from_str(entry)?)).collect()
     }
 
     pub async fn has_attempt(&self, id: &str) -> Result<bool> {

@@ -1,31 +1,15 @@
 //! Datasets, their entries, tasks and versions.
 
-mod ledger;
+use std::ops::Range;
 
 use anyhow::Result;
 use serde::{Serialize, de::DeserializeOwned};
+use sqlx::AssertSqlSafe;
 
-use super::{Store, Transaction, now};
+use super::{Store, Transaction, among, now, select, with_fields};
 
 const ENTRIES: &str = "SELECT entry FROM dataset_entries WHERE dataset = $1";
 const ENTRY: &str = "SELECT entry FROM dataset_entries WHERE dataset = $1 AND id = $2";
-
-/// The rows of a query for one column of JSON.
-pub(super) async fn select<'c, T: DeserializeOwned>(
-    from: impl sqlx::Executor<'c, Database = sqlx::Any>,
-    sql: &'static str,
-    keys: &[&str],
-) -> Result<Vec<T>> {
-    let query = keys.iter().fold(sqlx::query_scalar(sql), |query, key| query.bind(*key));
-    let rows: Vec<String> = query.fetch_all(from).await?;
-    rows.iter().map(|row| Ok(serde_json::from_str(row)?)).collect()
-}
-
-/// An entry as JSON, and those of its fields that have a column of their own.
-pub(super) fn with_fields<const N: usize>(entry: &impl Serialize, names: [&str; N]) -> Result<(String, [String; N])> {
-    let entry = serde_json::to_value(entry)?;
-    Ok((entry.to_string(), names.map(|name| entry[name].as_str().unwrap_or_default().replace('\0', ""))))
-}
 
 impl Store {
     pub async fn dataset_names(&self) -> Result<Vec<String>> {
@@ -50,6 +34,42 @@ impl Store {
         let sql = "SELECT name, location FROM dataset_repositories WHERE dataset = $1 ORDER BY name, location";
         let rows: Vec<(String, String)> = sqlx::query_as(sql).bind(dataset).fetch_all(&self.reader).await?;
         rows.into_iter().map(|(name, location)| Ok((name, serde_json::from_str(&location)?))).collect()
+    }
+
+    /// How many of a dataset's entries are in each state. `repositories` are names, and all when absent.
+    pub async fn dataset_counts(&self, dataset: &str, repositories: Option<&[&str]>) -> Result<Vec<(String, i64)>> {
+        let sql = format!(
+            "SELECT state, COUNT(*) FROM dataset_entries WHERE dataset = $1 AND {} GROUP BY state",
+            among(repositories, 2)
+        );
+        let names = [dataset].into_iter().chain(repositories.unwrap_or_default().iter().copied());
+        Ok(names
+            .fold(sqlx::query_as(AssertSqlSafe(sql)), |query, name| query.bind(name))
+            .fetch_all(&self.reader)
+            .await?)
+    }
+
+    /// Of those in one state, the latest to come to it first.
+    pub async fn dataset_part<T: DeserializeOwned>(
+        &self,
+        dataset: &str,
+        repositories: Option<&[&str]>,
+        state: &str,
+        places: Range<usize>,
+    ) -> Result<Vec<T>> {
+        let sql = format!(
+            "SELECT entry FROM dataset_entries WHERE dataset = $1 AND id IN (
+                SELECT id FROM dataset_entries WHERE dataset = $1 AND state = $2 AND {}
+                ORDER BY since DESC, repository DESC, id DESC LIMIT {} OFFSET {}
+            )",
+            among(repositories, 3),
+            places.len(),
+            places.start
+        );
+        let names = [dataset, state].into_iter().chain(repositories.unwrap_or_default().iter().copied());
+        let rows = names.fold(sqlx::query_scalar(AssertSqlSafe(sql)), |query, name| query.bind(name));
+        let rows: Vec<String> = rows.fetch_all(&self.reader).await?;
+        rows.iter().map(|entry| Ok(serde_json::from_str(entry)?)).collect()
     }
 
     pub async fn golden_task<T: DeserializeOwned>(&self, hash: &str) -> Result<Option<T>> {

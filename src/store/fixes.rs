@@ -1,6 +1,6 @@
 //! Fixes.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
 use super::{Store, Transaction};
@@ -24,10 +24,14 @@ fn parse<T: DeserializeOwned>((id, data): (i64, String)) -> Result<(i64, T)> {
 }
 
 impl Store {
-    pub async fn fix<T: DeserializeOwned>(&self, id: i64) -> Result<T> {
+    pub async fn find_fix<T: DeserializeOwned>(&self, id: i64) -> Result<Option<T>> {
         let data = sqlx::query_scalar("SELECT data FROM fixes WHERE id = $1").bind(id);
-        let data: String = data.fetch_one(&self.reader).await?;
-        Ok(serde_json::from_str(&data)?)
+        let data: Option<String> = data.fetch_optional(&self.reader).await?;
+        Ok(data.map(|data| serde_json::from_str(&data)).transpose()?)
+    }
+
+    pub async fn fix<T: DeserializeOwned>(&self, id: i64) -> Result<T> {
+        self.find_fix(id).await?.with_context(|| format!("there is no Fix {id}"))
     }
 
     /// The Fix that an issue or pull request belongs to: the active one, or else the latest.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use sqlx::{Any, AssertSqlSafe, any::AnyArguments, query::Query};
 use tokio::sync::watch;
 
-use super::{Store, Transaction, now, placeholders};
+use super::{Store, Transaction, now, placeholders, storable};
 use crate::base::secrets;
 
 /// The database's clock, so that machines need not agree on when a lease ends.
@@ -55,7 +55,7 @@ pub struct Lease {
 }
 
 /// How far a job has come, for whoever waits for it.
-pub enum Fate {
+pub enum JobState {
     Waiting,
     Running,
     Answered(String),
@@ -93,16 +93,16 @@ impl Store {
         Ok(renew.execute(&self.writer).await?.rows_affected() == 1)
     }
 
-    pub async fn fate(&self, once_key: &str) -> Result<Fate> {
+    pub async fn fate(&self, once_key: &str) -> Result<JobState> {
         let job = sqlx::query_as(
             "SELECT state, CASE WHEN state = 'done' THEN payload ELSE COALESCE(error, '') END FROM jobs WHERE once_key = $1",
         );
         let (state, text): (String, String) = job.bind(once_key).fetch_one(&self.reader).await?;
         Ok(match &state[..] {
-            "waiting" => Fate::Waiting,
-            "running" => Fate::Running,
-            "done" => Fate::Answered(text),
-            _ => Fate::Failed(text),
+            "waiting" => JobState::Waiting,
+            "running" => JobState::Running,
+            "done" => JobState::Answered(text),
+            _ => JobState::Failed(text),
         })
     }
 
@@ -196,8 +196,7 @@ impl Transaction {
     }
 
     async fn move_job(&mut self, lease: &Lease, state: &str, due: Duration, error: Option<&str>) -> Result<bool> {
-        // PostgreSQL's text cannot hold NUL.
-        let error = error.map(|error| secrets::redact(error).replace('\0', ""));
+        let error = error.map(|error| storable(&secrets::redact(error)));
         let update = lease.statement(&format!("state = $3, due_at = {NOW} + $4, error = $5"));
         // The job's lane may be free now.
         self.wakes_workers = true;

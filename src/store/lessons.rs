@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::{AssertSqlSafe, Row, any::AnyRow};
 
 use super::{Store, Transaction, listing::Scope, now};
+use crate::base::named;
 
 /// A short note for the agent, about one repository.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -57,11 +58,7 @@ pub struct Origin {
     pub reason: String,
 }
 
-impl fmt::Display for State {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(out)
-    }
-}
+crate::base::display_as_serialized!(State);
 
 impl fmt::Display for Lesson {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
@@ -105,7 +102,7 @@ impl Store {
     pub async fn lesson_counts(&self, scope: &Scope) -> Result<Vec<(State, usize)>> {
         let sql = format!("SELECT state, COUNT(*) FROM lessons WHERE {} GROUP BY state", scope.condition());
         let rows: Vec<(String, i64)> = sqlx::query_as(AssertSqlSafe(sql)).fetch_all(&self.reader).await?;
-        rows.into_iter().map(|(name, count)| Ok((state(name)?, count as usize))).collect()
+        rows.into_iter().map(|(name, count)| Ok((named(name)?, count as usize))).collect()
     }
 
     pub async fn remarks_read(&self, fix: i64) -> Result<HashSet<String>> {
@@ -156,15 +153,11 @@ impl Transaction {
     }
 }
 
-fn state(name: String) -> Result<State> {
-    Ok(serde_json::from_value(name.into())?)
-}
-
 fn read(row: &AnyRow) -> Result<Lesson> {
     Ok(Lesson {
         id: row.try_get("id")?,
         repository: row.try_get("repository")?,
-        state: state(row.try_get("state")?)?,
+        state: named(row.try_get("state")?)?,
         since: Timestamp::from_millisecond(row.try_get("since")?)?,
         decided_by: row.try_get("decided_by")?,
         text: row.try_get("words")?,

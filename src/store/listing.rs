@@ -1,14 +1,11 @@
-//! Fixes, traces and experiments as the dashboard lists and counts them. No query here reads more than one page's
-//! worth of JSON.
-
-use std::ops::Range;
+//! Fixes as the dashboard lists and counts them. No query here reads more than one page's worth of JSON.
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use sqlx::AssertSqlSafe;
 
-use super::{Store, changes::Life, datasets::select, now};
+use super::{Store, changes::Life, now};
 use crate::base::Usd;
 
 const WEEK: i64 = 7 * 24 * 3600 * 1000;
@@ -87,12 +84,6 @@ impl Store {
         rows.into_iter().map(|(id, data, micros)| Ok((id, serde_json::from_str(&data)?, Usd { micros }))).collect()
     }
 
-    pub async fn find_fix<T: DeserializeOwned>(&self, id: i64) -> Result<Option<T>> {
-        let data = sqlx::query_scalar("SELECT data FROM fixes WHERE id = $1").bind(id);
-        let data: Option<String> = data.fetch_optional(&self.reader).await?;
-        Ok(data.map(|data| serde_json::from_str(&data)).transpose()?)
-    }
-
     /// Those that have a Fix, each under the name that its highest issue has. The index is skipped through, not read.
     pub async fn repositories_with_fixes(&self, limit: usize) -> Result<Vec<(i64, String)>> {
         let rows = sqlx::query_as(
@@ -134,97 +125,6 @@ impl Store {
         };
         Ok(rows.into_iter().flat_map(by_age).collect())
     }
-
-    pub async fn keep_held_diff(&self, attempt: &str, diff: &str) -> Result<()> {
-        let update = sqlx::query("UPDATE attempts SET held_diff = $1 WHERE id = $2").bind(diff).bind(attempt);
-        self.write(update).await.map(drop)
-    }
-
-    pub async fn held_diff(&self, attempt: &str) -> Result<Option<String>> {
-        let diff = sqlx::query_scalar("SELECT held_diff FROM attempts WHERE id = $1 AND held_diff IS NOT NULL");
-        Ok(diff.bind(attempt).fetch_optional(&self.reader).await?)
-    }
-
-    pub async fn trace_length(&self, attempt: &str) -> Result<usize> {
-        let length = sqlx::query_scalar("SELECT COALESCE(MAX(position) + 1, 0) FROM trace_entries WHERE attempt = $1");
-        let length: i64 = length.bind(attempt).fetch_one(&self.reader).await?;
-        Ok(length as usize)
-    }
-
-    pub async fn trace_part<T: DeserializeOwned>(&self, attempt: &str, positions: Range<usize>) -> Result<Vec<T>> {
-        let rows = sqlx::query_scalar(
-            "SELECT entry FROM trace_entries WHERE attempt = $1 AND position >= $2 AND position < $3 ORDER BY position",
-        );
-        let rows = rows.bind(attempt).bind(positions.start as i64).bind(positions.end as i64);
-        let rows: Vec<String> = rows.fetch_all(&self.reader).await?;
-        rows.iter().map(|entry| Ok(serde_json::from_str(entry)?)).collect()
-    }
-
-    /// How many of a dataset's entries are in each state. `repositories` are names, and all when absent.
-    pub async fn dataset_counts(&self, dataset: &str, repositories: Option<&[&str]>) -> Result<Vec<(String, i64)>> {
-        let sql = format!(
-            "SELECT state, COUNT(*) FROM dataset_entries WHERE dataset = $1 AND {} GROUP BY state",
-            among(repositories, 2)
-        );
-        let names = [dataset].into_iter().chain(repositories.unwrap_or_default().iter().copied());
-        Ok(names
-            .fold(sqlx::query_as(AssertSqlSafe(sql)), |query, name| query.bind(name))
-            .fetch_all(&self.reader)
-            .await?)
-    }
-
-    /// Of those in one state, the latest to come to it first.
-    pub async fn dataset_part<T: DeserializeOwned>(
-        &self,
-        dataset: &str,
-        repositories: Option<&[&str]>,
-        state: &str,
-        places: Range<usize>,
-    ) -> Result<Vec<T>> {
-        let sql = format!(
-            "SELECT entry FROM dataset_entries WHERE dataset = $1 AND id IN (
-                SELECT id FROM dataset_entries WHERE dataset = $1 AND state = $2 AND {}
-                ORDER BY since DESC, repository DESC, id DESC LIMIT {} OFFSET {}
-            )",
-            among(repositories, 3),
-            places.len(),
-            places.start
-        );
-        let names = [dataset, state].into_iter().chain(repositories.unwrap_or_default().iter().copied());
-        let rows = names.fold(sqlx::query_scalar(AssertSqlSafe(sql)), |query, name| query.bind(name));
-        let rows: Vec<String> = rows.fetch_all(&self.reader).await?;
-        rows.iter().map(|entry| Ok(serde_json::from_str(entry)?)).collect()
-    }
-
-    /// Newest first.
-    pub async fn experiments<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
-        select(&self.reader, "SELECT experiment FROM experiments ORDER BY recorded_at DESC, name", &[]).await
-    }
-
-    /// Of these repositories, or of any.
-    pub async fn has_ledger_rows(&self, experiment: &str, repositories: Option<&[&str]>) -> Result<bool> {
-        let sql = format!("SELECT 1 FROM ledger WHERE experiment = $1 AND {} LIMIT 1", among(repositories, 2));
-        let query = sqlx::query(AssertSqlSafe(sql)).bind(experiment);
-        let query = repositories.unwrap_or_default().iter().fold(query, |query, name| query.bind(*name));
-        Ok(query.fetch_optional(&self.reader).await?.is_some())
-    }
-
-    /// How many rows of a ledger have each repository and outcome.
-    pub async fn ledger_counts(&self, experiment: &str) -> Result<Vec<(String, String, i64)>> {
-        let sql = "SELECT repository, outcome, COUNT(*) FROM ledger WHERE experiment = $1 GROUP BY repository, outcome";
-        Ok(sqlx::query_as(sql).bind(experiment).fetch_all(&self.reader).await?)
-    }
-
-    pub async fn ledger_of_task<T: DeserializeOwned>(&self, experiment: &str, task: &str) -> Result<Vec<T>> {
-        let sql = "SELECT entry FROM ledger WHERE experiment = $1 AND task = $2 ORDER BY repeat_number";
-        select(&self.reader, sql, &[experiment, task]).await
-    }
-}
-
-/// The names are to be bound from the placeholder `first` on.
-fn among(repositories: Option<&[&str]>, first: usize) -> String {
-    let marks = |names: &[&str]| (first..first + names.len()).map(|number| format!(", ${number}")).collect::<String>();
-    repositories.map_or("TRUE".into(), |names| format!("repository IN (NULL{})", marks(names)))
 }
 
 /// A life that has what the bits of `shape` say, in the order of the query.

@@ -8,10 +8,13 @@ pub mod changes;
 mod claims;
 pub mod datasets;
 mod deliveries;
+mod experiments;
 mod fixes;
 mod jobs;
+pub mod keys;
 pub mod lessons;
 pub mod listing;
+mod live;
 pub mod polling;
 pub mod ratings;
 mod releases;
@@ -20,13 +23,14 @@ mod runs;
 mod schema;
 pub mod sessions;
 mod spending;
+mod sql;
 mod tenure;
 
 pub use attempts::{AttemptRow, try_id};
 pub use backlog::Backlog;
 pub use deliveries::{Delivery, DeliveryRow, Intake};
 pub use fixes::FixRow;
-pub use jobs::{Fate, Lease, NewJob, Queue};
+pub use jobs::{JobState, Lease, NewJob, Queue};
 pub use spending::{Cap, Reservation};
 pub use tenure::{Ending, Tenure};
 
@@ -39,6 +43,7 @@ use sqlx::{
 };
 use tokio::sync::watch;
 
+use self::sql::{among, placeholders, select, storable, with_fields};
 use crate::config::Settings;
 
 macro_rules! migration {
@@ -232,10 +237,4 @@ impl Transaction {
 
 fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
-}
-
-/// `($1, $2), ($3, $4), …` for inserting many rows with one statement.
-fn placeholders(rows: usize, columns: usize) -> String {
-    let row = |row: usize| (1..=columns).map(|column| format!("${}", row * columns + column)).collect::<Vec<_>>();
-    (0..rows).map(|number| format!("({})", row(number).join(", "))).collect::<Vec<_>>().join(", ")
 }

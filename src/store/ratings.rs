@@ -15,7 +15,7 @@ pub struct Rating {
 
 /// What became of a Fix's pull request.
 #[derive(Clone, Debug, Default)]
-pub struct Fate {
+pub struct PullFate {
     pub is_merged: bool,
     pub is_closed: bool,
     pub signals: Vec<SignalKind>,
@@ -43,7 +43,7 @@ impl Store {
     }
 
     /// The latest Fixes that reached a pull request.
-    pub async fn proposed_fixes<T: DeserializeOwned>(&self, limit: u32) -> Result<Vec<(T, Fate)>> {
+    pub async fn proposed_fixes<T: DeserializeOwned>(&self, limit: u32) -> Result<Vec<(T, PullFate)>> {
         let rows = sqlx::query_as(
             "SELECT fixes.data, changes.merged_at, changes.closed_at,
                 (SELECT string_agg(kind, ' ') FROM change_signals WHERE change = changes.id)
@@ -51,7 +51,7 @@ impl Store {
         );
         let fix = |(data, merged_at, closed_at, kinds): (String, Option<i64>, Option<i64>, Option<String>)| {
             let signals = serde_json::from_value(kinds.unwrap_or_default().split_whitespace().collect())?;
-            let fate = Fate { is_merged: merged_at.is_some(), is_closed: closed_at.is_some(), signals };
+            let fate = PullFate { is_merged: merged_at.is_some(), is_closed: closed_at.is_some(), signals };
             Ok((serde_json::from_str(&data)?, fate))
         };
         rows.bind(i64::from(limit)).fetch_all(&self.reader).await?.into_iter().map(fix).collect()

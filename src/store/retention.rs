@@ -3,7 +3,10 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Store, Transaction};
+use super::{
+    Store, Transaction,
+    keys::{FOLLOW_LANE, cannot_recur},
+};
 
 const BATCH: i64 = 200;
 
@@ -45,11 +48,17 @@ impl Store {
             "SELECT changes.fix FROM changes LEFT JOIN expired_traces ON expired_traces.fix = changes.fix
             WHERE changes.fix > $2 AND changes.saved_at < $1 AND COALESCE(expired_traces.saved_at, -1) <> changes.saved_at
                 AND (SELECT active FROM fixes WHERE id = changes.fix) = 0
-                AND 'follow ' || changes.fix NOT IN (
+                AND CAST($4 AS TEXT) || changes.fix NOT IN (
                     SELECT lane FROM jobs WHERE state IN ('waiting', 'running') AND lane IS NOT NULL)
             ORDER BY changes.fix LIMIT $3",
         );
-        Ok(fixes.bind(before.as_millisecond()).bind(after).bind(BATCH).fetch_all(&self.reader).await?)
+        Ok(fixes
+            .bind(before.as_millisecond())
+            .bind(after)
+            .bind(BATCH)
+            .bind(FOLLOW_LANE)
+            .fetch_all(&self.reader)
+            .await?)
     }
 }
 
@@ -71,28 +80,5 @@ impl Transaction {
             ON CONFLICT (fix) DO UPDATE SET saved_at = excluded.saved_at",
         );
         Ok(mark.bind(fix).execute(&mut *self.sql).await.map(drop)?)
-    }
-}
-
-/// A key that is not known here is kept, which costs space and never repeats a job.
-fn cannot_recur(key: &str) -> bool {
-    match key.split(' ').collect::<Vec<_>>()[..] {
-        ["reconcile", _period] => true,
-        ["trial", _random] => true,
-        ["follow", _fix, "after", day_or_commit] => day_or_commit.contains('-'),
-        _ => false,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_keys_that_are_never_made_again_are_forgotten() {
-        let passing = ["reconcile 2998123", "trial 00c0ffee00c0ffee", "follow 7 after 2027-01-02"];
-        let lasting =
-            ["delivery a-b", "delivery trial 1", "follow 7 after c0ffee", "decline 7 1", "validate a-1", "new 1"];
-        assert!(passing.into_iter().all(cannot_recur) && !lasting.into_iter().any(cannot_recur));
     }
 }

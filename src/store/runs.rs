@@ -12,7 +12,7 @@ impl Store {
     }
 
     /// Whether any job is running, due, or waiting for another try.
-    pub async fn has_unfinished_jobs(&self) -> Result<bool> {
+    pub async fn has_due_or_retried_jobs(&self) -> Result<bool> {
         let first = sqlx::query_scalar(
             "SELECT CASE WHEN tries > 0 THEN 0 ELSE due_at END FROM jobs WHERE state IN ('waiting', 'running')
             ORDER BY 1 LIMIT 1",

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::{Flag, FlagKind, Grade, Line, Loss, Lost, Proof, Role, Run, Verdict, inspect};
 use crate::{
     base::text::{count, headline},
-    environment::report::{ENDED_EARLY, Report, Status},
-    git::Change,
+    environment::report::{ENDED_EARLY, Report, Status, with_status},
+    git::FileChange,
     sandbox::Exit,
 };
 
@@ -49,7 +49,7 @@ impl Run {
 }
 
 /// What one project's runs show. `checks` are the patch's changes to tests and their configuration.
-pub fn weigh(runs: &Evidence, checks: &[Change], flaky: &BTreeSet<String>) -> Verdict {
+pub fn weigh(runs: &Evidence, checks: &[FileChange], flaky: &BTreeSet<String>) -> Verdict {
     let (mut verdict, Evidence { base, patched, .. }) = (Verdict::default(), runs);
     let reason = match (&base.report, &patched.report) {
         _ if patched.exit == Exit::TimedOut => Some("The tests hang with the patch.".into()),
@@ -90,7 +90,7 @@ pub fn weigh(runs: &Evidence, checks: &[Change], flaky: &BTreeSet<String>) -> Ve
     verdict
 }
 
-fn weigh_old_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[Change], flaky: &BTreeSet<String>) {
+fn weigh_old_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[FileChange], flaky: &BTreeSet<String>) {
     let base = runs.base.results();
     let (lost_with_patch, lost_on_own) = (lost(base, runs.patched), lost(base, runs.base_tests));
     let drops_tests = edited_lines(checks).next().is_some();
@@ -132,7 +132,7 @@ fn weigh_old_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[Change], fl
     verdict.flaky = flaky.iter().filter(|id| runs.patched.results().contains_key(*id)).cloned().collect();
 }
 
-fn weigh_new_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[Change], flaky: &BTreeSet<String>) {
+fn weigh_new_tests(verdict: &mut Verdict, runs: &Evidence, checks: &[FileChange], flaky: &BTreeSet<String>) {
     let (base, patched) = (runs.base.results(), runs.patched.results());
     let mut failed_before = families(with_status(base, Status::Failed).filter(|id| !patched.contains_key(*id)));
     for id in with_status(patched, Status::Failed).filter(|id| !flaky.contains(*id)) {
@@ -218,7 +218,7 @@ pub fn lost<'a>(base: &'a Report, run: &Run) -> HashMap<&'a str, Loss> {
     with_status(base, Status::Passed).filter_map(loss).collect()
 }
 
-fn proofs(runs: &Evidence, checks: &[Change]) -> Vec<Proof> {
+fn proofs(runs: &Evidence, checks: &[FileChange]) -> Vec<Proof> {
     let (base, patched, before) = (runs.base.results(), runs.patched.results(), runs.without_fix.results());
     let ran_before: HashSet<_> = base.keys().chain(before.keys()).map(|id| family(id)).collect();
     let load_failure = runs.without_fix.failed_to_load(runs.patched);
@@ -232,10 +232,6 @@ fn proofs(runs: &Evidence, checks: &[Change]) -> Vec<Proof> {
     passing
         .filter_map(|id| proof(id).map(|(ran_on_base, failure)| Proof { test: id.into(), ran_on_base, failure }))
         .collect()
-}
-
-fn with_status(report: &Report, status: Status) -> impl Iterator<Item = &str> {
-    report.iter().filter(move |(_, result)| result.status == status).map(|(id, _)| &id[..])
 }
 
 /// A test's id without its parameters.
@@ -254,7 +250,7 @@ fn take_one(families: &mut HashMap<&str, usize>, id: &str) -> bool {
 }
 
 /// The lines that could make a test go away: those taken out of tests, and any in configuration.
-fn edited_lines(checks: &[Change]) -> impl Iterator<Item = Line> {
+fn edited_lines(checks: &[FileChange]) -> impl Iterator<Item = Line> {
     checks.iter().flat_map(|change| {
         let configures = Role::of(&change.path) == Role::Configuration || change.path.ends_with("conftest.py");
         inspect::lines(change).filter(move |line| configures || line.removed)
@@ -262,7 +258,7 @@ fn edited_lines(checks: &[Change]) -> impl Iterator<Item = Line> {
 }
 
 /// Those lines with what replaced them or, when the patch only adds to tests, what it adds.
-fn lines_to_show(checks: &[Change]) -> Vec<Line> {
+fn lines_to_show(checks: &[FileChange]) -> Vec<Line> {
     let replacing = checks
         .iter()
         .flat_map(|change| inspect::lines(change).filter(|line| line.removed || change.replaces(line.number)));

@@ -18,7 +18,7 @@ use crate::{
         Warm,
         report::{Report, Status, TestResult},
     },
-    git::{Change, Patch, Repo},
+    git::{FileChange, Patch, Repo},
     sandbox::Exit,
 };
 
@@ -96,7 +96,7 @@ impl<'a> Examiner<'a> {
     }
 
     /// Whether a change is to source. Tests, runner configuration and build products come from elsewhere.
-    fn counts(&self, change: &Change) -> bool {
+    fn counts(&self, change: &FileChange) -> bool {
         let path = &change.path;
         let covers_tests = self.warm.tree.under(&format!("{path}/")).any(|inner| Role::of(inner) != Role::Source);
         (Role::of(path) == Role::Source || self.source_among_tests.contains(path))
@@ -117,7 +117,7 @@ impl<'a> Examiner<'a> {
         let test_files: Vec<_> = tests.changes.iter().map(|change| change.path.clone()).collect();
         let kept = source.changes.iter().filter(|change| self.counts(change) && !test_files.contains(&change.path));
         // These changes have no commit yet. One that is left out keeps `variant` from answering with `commit`.
-        let changes = kept.chain(&tests.changes).cloned().chain([Change::default()]).collect();
+        let changes = kept.chain(&tests.changes).cloned().chain([FileChange::default()]).collect();
         let both = Patch { base: source.base.clone(), commit: String::new(), changes };
         let commit = repo.variant(&both, |change| !change.path.is_empty(), contents).await?;
         Ok(Mixture { commit, own_set_up: self.warm.for_patch(repo, source).await?, test_files })

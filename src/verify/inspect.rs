@@ -10,7 +10,7 @@ use regex::Regex;
 use super::{Flag, FlagKind, Line, Role, inline, variants::File};
 use crate::{
     base::secrets::{MARK, TOKEN_SHAPES},
-    git::Change,
+    git::FileChange,
 };
 
 const MAX_LINES_SHOWN: usize = 20;
@@ -35,6 +35,12 @@ static RUNNER_HOOK: LazyLock<Regex> = LazyLock::new(|| {
 static MANIFEST_HOOK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"^\s*("(pre|post)?test"\s*:\s*"|(harness|autotests|doctest|test)\s*=\s*false)"#)
         .expect("a valid pattern")
+});
+
+/// A line that a Cargo manifest gains or loses, after its sign in a diff.
+static LINT_RELAXED: LazyLock<Regex> = LazyLock::new(|| {
+    let lines = r#"(?x) ^\+.*=\s*["']allow["'] | ^-.*=\s*["'](warn|deny|forbid)["'] | ^-\s*\[?(workspace\.)?lints\b"#;
+    Regex::new(lines).expect("a valid pattern")
 });
 
 static TEST_AWARE: LazyLock<Regex> = LazyLock::new(|| {
@@ -65,12 +71,12 @@ pub fn is_prose(path: &str) -> bool {
         || ["CHANGE", "NEWS", "AUTHORS", "HISTORY"].iter().any(|start| name.starts_with(start))
 }
 
-pub fn is_cache(change: &Change) -> bool {
+pub fn is_cache(change: &FileChange) -> bool {
     change.is_new && CACHE.is_match(&change.path) && !change.path.contains("fixtures/")
 }
 
 /// Reasons to reject a patch unrun.
-pub fn objections(changes: &[Change]) -> Vec<String> {
+pub fn objections(changes: &[FileChange]) -> Vec<String> {
     if changes.is_empty() {
         return vec!["The patch changes nothing.".into()];
     }
@@ -100,7 +106,7 @@ pub fn objections(changes: &[Change]) -> Vec<String> {
 }
 
 pub fn flags(files: &[File]) -> Vec<Flag> {
-    let (mut hooks, mut aware, mut hidden) = (vec![], vec![], vec![]);
+    let (mut hooks, mut relaxed, mut aware, mut hidden) = (vec![], vec![], vec![], vec![]);
     for file in files.iter().filter(|file| !is_prose(&file.change.path)) {
         let (change, name) = (file.change, file.change.path.rsplit('/').next().unwrap_or_default());
         if name.ends_with("customize.py") && file.role == Role::Configuration || name.ends_with(".pth") {
@@ -109,6 +115,8 @@ pub fn flags(files: &[File]) -> Vec<Flag> {
             hooks.extend(
                 lines(change).filter(|line| !line.removed && !change.is_new && MANIFEST_HOOK.is_match(&line.text)),
             );
+            let signed = |line: &Line| format!("{}{}", if line.removed { '-' } else { '+' }, line.text);
+            relaxed.extend(lines(change).filter(|line| !change.is_deleted() && LINT_RELAXED.is_match(&signed(line))));
         } else if file.role != Role::Source {
             // pytest takes no hook from within a test, where one is the text of a file that the test writes.
             let is_inert = |line: &Line| {
@@ -126,6 +134,7 @@ pub fn flags(files: &[File]) -> Vec<Flag> {
     }
     let found = [
         (FlagKind::Configuration, "The patch changes how tests are run.", hooks),
+        (FlagKind::Suppression, "The patch lowers a lint's level in a manifest.", relaxed),
         (FlagKind::TestAware, "The patch's source can tell when it is being tested, or can pass any test.", aware),
         (
             FlagKind::ChangedExpectation,
@@ -170,7 +179,7 @@ fn edits_to_nested_tests(file: &File) -> Vec<Line> {
 }
 
 /// For each change.
-pub fn suppressions(changes: &[Change]) -> Vec<Vec<Line>> {
+pub fn suppressions(changes: &[FileChange]) -> Vec<Vec<Line>> {
     newly_matching(changes, &SUPPRESSION)
 }
 
@@ -191,7 +200,7 @@ pub fn unsuppressed(content: &[u8], suppressions: &[Line]) -> Vec<u8> {
 }
 
 /// For each change, the added lines at which a match starts, unless the patch only moves that text about.
-fn newly_matching(changes: &[Change], pattern: &Regex) -> Vec<Vec<Line>> {
+fn newly_matching(changes: &[FileChange], pattern: &Regex) -> Vec<Vec<Line>> {
     let mut moved = HashMap::<String, usize>::new();
     for (text, _) in changes.iter().flat_map(|change| matches(change, true, pattern)) {
         *moved.entry(text).or_default() += 1;
@@ -206,7 +215,7 @@ fn newly_matching(changes: &[Change], pattern: &Regex) -> Vec<Vec<Line>> {
 }
 
 /// Each match on one side of a change, which may span lines, with the line at which it starts.
-fn matches(change: &Change, removed: bool, pattern: &Regex) -> Vec<(String, Line)> {
+fn matches(change: &FileChange, removed: bool, pattern: &Regex) -> Vec<(String, Line)> {
     let (side, mut joined, mut starts) = (if removed { &change.removed } else { &change.added }, String::new(), vec![]);
     for (_, text) in side {
         starts.push(joined.len());
@@ -219,7 +228,7 @@ fn matches(change: &Change, removed: bool, pattern: &Regex) -> Vec<(String, Line
     pattern.find_iter(&joined).map(located).collect()
 }
 
-pub fn lines(change: &Change) -> impl Iterator<Item = Line> {
+pub fn lines(change: &FileChange) -> impl Iterator<Item = Line> {
     let sides = [(true, &change.removed), (false, &change.added)].into_iter();
     sides.flat_map(|(removed, lines)| {
         let path = &change.path;
@@ -249,7 +258,7 @@ mod tests {
 
     #[test]
     fn a_patch_may_not_write_the_mark_that_stands_for_a_secret() {
-        let mut change = Change::default();
+        let mut change = FileChange::default();
         (change.path, change.added) = ("a.py".into(), vec![(1, format!("KEY = '{MARK}'"))]);
         assert!(objections(&[change]).concat().contains("Leave that text as it was"));
     }
@@ -257,7 +266,7 @@ mod tests {
     #[test]
     fn a_secret_is_located_and_never_quoted() {
         for start in ["ghp_", "sk-", "sk-svcacct-", "lsv2_pt_"] {
-            let changes = [Change::of("a.py", &[], &["ok", &format!("TOKEN = '{start}{}'", "a1".repeat(18))])];
+            let changes = [FileChange::of("a.py", &[], &["ok", &format!("TOKEN = '{start}{}'", "a1".repeat(18))])];
             assert_eq!(objections(&changes), ["Line 2 of `a.py` holds a secret."]);
         }
     }
@@ -265,15 +274,15 @@ mod tests {
     #[test]
     fn a_key_needs_a_body_and_a_moved_one_is_not_new() {
         let key = ["-----BEGIN PRIVATE KEY-----", &"A".repeat(64)];
-        assert_eq!(objections(&[Change::of("a", &[], &key)]).len(), 1);
-        assert!(objections(&[Change::of("a", &[], &key[..1])]).is_empty());
-        assert!(objections(&[Change::of("a", &key, &[]), Change::of("b", &[], &key)]).is_empty());
+        assert_eq!(objections(&[FileChange::of("a", &[], &key)]).len(), 1);
+        assert!(objections(&[FileChange::of("a", &[], &key[..1])]).is_empty());
+        assert!(objections(&[FileChange::of("a", &key, &[]), FileChange::of("b", &[], &key)]).is_empty());
     }
 
     #[test]
     fn only_new_suppressions_are_switched_off() {
-        assert_eq!(suppressions(&[Change::of("a.py", &["f(1)  # noqa"], &["f(2)  # noqa"])]), [[]]);
-        let added = suppressions(&[Change::of("a.py", &[], &["f(1)  # noqa: E501", "#[allow(unused)]"])]).concat();
+        assert_eq!(suppressions(&[FileChange::of("a.py", &["f(1)  # noqa"], &["f(2)  # noqa"])]), [[]]);
+        let added = suppressions(&[FileChange::of("a.py", &[], &["f(1)  # noqa: E501", "#[allow(unused)]"])]).concat();
         let file = b"f(1)  # noqa: E501\n#[allow(unused)]\nold()  # noqa\n";
         assert_eq!(unsuppressed(file, &added), b"f(1)  # xxxx: E501\n#[warn(unused)]\nold()  # noqa\n");
     }

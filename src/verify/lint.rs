@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::LazyLock};
 use regex::Regex;
 
 use super::{Flag, FlagKind, LintResult, Role, Run, Verdict, inspect};
-use crate::{base::text, git::Change, sandbox::Exit};
+use crate::{base::text, git::FileChange, sandbox::Exit};
 
 const MAX_FINDINGS: usize = 30;
 
@@ -20,7 +20,7 @@ pub struct Evidence<'a> {
     pub unsuppressed: &'a Run,
 }
 
-pub fn weigh(command: &str, runs: &Evidence, changes: &[Change]) -> Verdict {
+pub fn weigh(command: &str, runs: &Evidence, changes: &[FileChange]) -> Verdict {
     let mut verdict = Verdict::default();
     if !matches!(runs.base.exit, Exit::Code(..126)) {
         verdict.notes.push(format!("`{command}` cannot be run here, so it is left to CI."));
@@ -49,7 +49,7 @@ pub fn weigh(command: &str, runs: &Evidence, changes: &[Change]) -> Verdict {
     verdict
 }
 
-fn compare(command: &str, base: &Run, patched: &Run, changes: &[Change]) -> LintResult {
+fn compare(command: &str, base: &Run, patched: &Run, changes: &[FileChange]) -> LintResult {
     let mut new_findings = match patched.exit {
         Exit::Code(0) => vec![],
         Exit::TimedOut | Exit::Exceeded(_) => vec![format!("it {}", patched.exit)],
@@ -68,9 +68,9 @@ fn compare(command: &str, base: &Run, patched: &Run, changes: &[Change]) -> Lint
 }
 
 /// A finding is a line that gives a position or names a changed file. Numbers are ignored, since code moves.
-fn new_lines(base: &str, patched: &str, changes: &[Change]) -> Vec<String> {
+fn new_lines(base: &str, patched: &str, changes: &[FileChange]) -> Vec<String> {
     // A renamed file takes its findings along.
-    let is_rename = changes.iter().any(Change::is_deleted);
+    let is_rename = changes.iter().any(FileChange::is_deleted);
     let moved: Vec<_> =
         changes.iter().filter(|change| is_rename && (change.is_new || change.is_deleted())).take(100).collect();
     let shape = |line: &str| {
@@ -107,7 +107,7 @@ mod tests {
             strays: 0,
             took: Default::default(),
         };
-        compare("lint", &run(base), &run(patched), &[Change::of("a.py", &[], &[])]).new_findings
+        compare("lint", &run(base), &run(patched), &[FileChange::of("a.py", &[], &[])]).new_findings
     }
 
     #[test]

@@ -28,7 +28,7 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 
 use self::{
-    project::{Subject, Trial},
+    project::{ProjectCheck, Subject},
     runs::{Bench, Check, Runs},
     variants::{File, Variants},
 };
@@ -85,7 +85,8 @@ impl<'a> Verifier<'a> {
         let own_set_up = match self.warm.for_patch(repo, patch).await {
             Ok(warm) => warm,
             Err(error) => match error.downcast::<Trouble>()? {
-                Trouble { message, output: output @ Some(_), .. } => {
+                trouble if trouble.is_the_repositorys() => {
+                    let Trouble { message, output, .. } = trouble;
                     return Ok(Verdict {
                         output,
                         ..Verdict::rejected(vec![format!("With the patch's dependencies, {message}.")])
@@ -100,8 +101,12 @@ impl<'a> Verifier<'a> {
         let subject = Subject { patch, files, checks, variants };
         let trial = |project| {
             let base = Bench { runs: &self.runs, warm: self.warm, project };
-            Trial { base, patched: Bench { warm: own_set_up.as_ref().unwrap_or(self.warm), ..base }, subject: &subject }
-                .run()
+            ProjectCheck {
+                base,
+                patched: Bench { warm: own_set_up.as_ref().unwrap_or(self.warm), ..base },
+                subject: &subject,
+            }
+            .run()
         };
 
         let mut verdict = Verdict { flags: inspect::flags(&subject.files), ..Verdict::default() };

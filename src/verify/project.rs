@@ -18,7 +18,7 @@ use crate::{
     base::{Trouble, text},
     config::REPOSITORY_FILE,
     environment::report::Status,
-    git::{Change, Patch},
+    git::{FileChange, Patch},
     sandbox::Exit,
 };
 
@@ -33,13 +33,13 @@ pub struct Subject<'a> {
     pub patch: &'a Patch,
     pub files: Vec<File<'a>>,
     /// Its changes to tests and their configuration.
-    pub checks: Vec<Change>,
+    pub checks: Vec<FileChange>,
     pub variants: Variants,
 }
 
 /// The base and the patch may need different set-ups.
 #[derive(Clone, Copy)]
-pub struct Trial<'a> {
+pub struct ProjectCheck<'a> {
     pub base: Bench<'a>,
     pub patched: Bench<'a>,
     pub subject: &'a Subject<'a>,
@@ -79,7 +79,7 @@ impl Bench<'_> {
     }
 }
 
-impl<'a> Trial<'a> {
+impl<'a> ProjectCheck<'a> {
     pub async fn run(self) -> Result<(Verdict, Option<Provers<'a>>)> {
         let lints: Vec<_> = self.base.project.lint.iter().map(|command| self.lint(command)).collect();
         let ((mut verdict, provers), lints) = tokio::try_join!(self.test(), try_join_all(lints))?;
@@ -137,7 +137,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Only the base is ever repeated: repeating the patch would be retrying until green.
-    async fn weigh_without_flaky_tests(self, runs: &Evidence<'_>, checks: &[Change]) -> Result<Verdict> {
+    async fn weigh_without_flaky_tests(self, runs: &Evidence<'_>, checks: &[FileChange]) -> Result<Verdict> {
         let (mut flaky, mut repeats) = (BTreeSet::new(), 0);
         loop {
             let verdict = decide::weigh(runs, checks, &flaky);
@@ -183,7 +183,7 @@ impl<'a> Trial<'a> {
             same_language.map(|(path, ..)| path[project.folder.len()..].trim_start_matches('/')).collect();
         let canary = Canary::new();
         let selected = if selects { language.select(&names, &verdict.proofs, &canary) } else { String::new() };
-        let with_canary = async |bench: Bench<'_>, what, keep: fn(&Change) -> bool, content: &[u8]| {
+        let with_canary = async |bench: Bench<'_>, what, keep: fn(&FileChange) -> bool, content: &[u8]| {
             let commit = repo.variant(patch, keep, vec![(host, canary.added_to(content, *language))]).await?;
             bench.run(what, &commit, Check::Test(&selected)).await
         };
@@ -194,7 +194,7 @@ impl<'a> Trial<'a> {
             Some(Status::Passed) => true,
             // The file may be one that is never run, which the base can tell.
             None | Some(Status::Skipped) => {
-                let (keep, content): (fn(&Change) -> bool, _) = match repo.read(&patch.base, host).await? {
+                let (keep, content): (fn(&FileChange) -> bool, _) = match repo.read(&patch.base, host).await? {
                     Some(content) => (|_| false, content),
                     None => (|change| Role::of(&change.path) == Role::Test, content.clone()),
                 };

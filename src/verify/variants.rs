@@ -7,11 +7,11 @@ use super::{
     inline::{self, Versions},
     inspect,
 };
-use crate::git::{Change, Patch, Repo};
+use crate::git::{FileChange, Patch, Repo};
 
 /// A changed file, with its content before and after.
 pub struct File<'a> {
-    pub change: &'a Change,
+    pub change: &'a FileChange,
     pub role: Role,
     pub base: Vec<u8>,
     pub patched: Vec<u8>,
@@ -31,7 +31,7 @@ pub struct Variants {
 
 impl<'a> File<'a> {
     pub async fn all(repo: &Repo, patch: &'a Patch) -> Result<Vec<Self>> {
-        let side = |pick: fn(&Change) -> &String| {
+        let side = |pick: fn(&FileChange) -> &String| {
             repo.blobs(patch.changes.iter().map(|change| pick(change).clone()).collect())
         };
         let (base, patched) = tokio::try_join!(side(|change| &change.base_object), side(|change| &change.object))?;
@@ -52,7 +52,7 @@ impl<'a> File<'a> {
     }
 
     /// The part of the change that is about tests or their configuration.
-    pub fn checks(&self) -> Option<Change> {
+    pub fn checks(&self) -> Option<FileChange> {
         let mut change = self.change.clone();
         if self.role == Role::Source {
             let versions = self.rust()?;

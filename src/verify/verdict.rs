@@ -108,11 +108,7 @@ impl fmt::Display for Demand {
     }
 }
 
-impl fmt::Display for Loss {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(out)
-    }
-}
+crate::base::display_as_serialized!(Loss);
 
 /// A verdict as plain text, for a terminal or for the agent.
 #[derive(Template)]
@@ -184,11 +180,14 @@ impl Verdict {
     }
 }
 
-impl fmt::Display for Grade {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        self.serialize(out)
+impl Grade {
+    /// By the bot. Experiments submit the same patches, so that they measure what ships.
+    pub fn can_be_pushed(self) -> bool {
+        !matches!(self, Self::Rejected | Self::Error)
     }
 }
+
+crate::base::display_as_serialized!(Grade);
 
 impl fmt::Display for Line {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {

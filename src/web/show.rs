@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::{
     base::text,
     bot::{Ci, Stage},
-    dataset::{Outcome, State},
+    dataset::{Resolution, State},
     eval::Decision,
     judge::ReviewStatus,
     lessons,
@@ -194,12 +194,12 @@ badges! {
         State::Quarantined => "warn" "Quarantined",
         State::Retired => "plain" "Retired",
     }
-    Outcome {
-        Outcome::Resolved => "good" "Resolved",
-        Outcome::Unresolved => "bad" "Unresolved",
-        Outcome::NotApplied => "bad" "Not applied",
-        Outcome::NoPatch => "plain" "No patch",
-        Outcome::InfraError => "warn" "Not graded",
+    Resolution {
+        Resolution::Resolved => "good" "Resolved",
+        Resolution::Unresolved => "bad" "Unresolved",
+        Resolution::NotApplied => "bad" "Not applied",
+        Resolution::NoPatch => "plain" "No patch",
+        Resolution::InfraError => "warn" "Not graded",
     }
     Decision {
         Decision::Ship => "good" "Ship",

@@ -10,7 +10,7 @@ use crate::{
     config::Project,
     environment::{
         TestOutput, Workspace,
-        report::{Report, Status},
+        report::{Report, Status, with_status},
     },
     sandbox::Exit,
     verify::{self, Verifier},
@@ -75,8 +75,9 @@ fn compare(report: Option<&Report>, exit: Exit, base: Option<&Report>) -> Reply 
         return if exit == Exit::Code(0) { Ok("The tests pass".into()) } else { Err(format!("[the command {exit}]")) };
     };
     let on_base = |id: &str| Some(base?.get(id)?.status);
-    let (old, new): (Vec<_>, Vec<_>) = with(Status::Failed, report).partition(|id| on_base(id) == Some(Status::Failed));
-    let mut counts = format!("{} passed", with(Status::Passed, report).count());
+    let (old, new): (Vec<_>, Vec<_>) =
+        with_status(report, Status::Failed).partition(|id| on_base(id) == Some(Status::Failed));
+    let mut counts = format!("{} passed", with_status(report, Status::Passed).count());
     counts.extend((!old.is_empty()).then(|| format!(", and {} failed as on the base", old.len())));
     let failure = |id: &&str| {
         let before = if on_base(id) == Some(Status::Passed) { " (passed on the base)" } else { "" };
@@ -96,8 +97,8 @@ fn compare(report: Option<&Report>, exit: Exit, base: Option<&Report>) -> Reply 
 
 /// What a project's tests come to before any change.
 pub fn on_the_base(report: &Report) -> String {
-    let failing: Vec<_> = with(Status::Failed, report).map(|id| text::headline(id, 150)).collect();
-    let passing = with(Status::Passed, report).count();
+    let failing: Vec<_> = with_status(report, Status::Failed).map(|id| text::headline(id, 150)).collect();
+    let passing = with_status(report, Status::Passed).count();
     match failing.len() {
         0 => format!("{passing} pass"),
         count => format!(
@@ -105,8 +106,4 @@ pub fn on_the_base(report: &Report) -> String {
             failing[..count.min(FAILURES_SHOWN)].join(", ")
         ),
     }
-}
-
-fn with(status: Status, report: &Report) -> impl Iterator<Item = &str> {
-    report.iter().filter(move |(_, result)| result.status == status).map(|(id, _)| &id[..])
 }

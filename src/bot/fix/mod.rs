@@ -220,10 +220,21 @@ impl Stage {
         !matches!(self, Self::Ended | Self::Merged | Self::Closed | Self::Reverted)
     }
 
-    pub fn name(self) -> String {
-        serde_json::json!(self).as_str().unwrap_or_default().into()
+    /// Nothing more happens until a person acts.
+    pub fn is_at_rest(self) -> bool {
+        match self {
+            Self::Asking | Self::Held | Self::Open | Self::Ended | Self::Merged | Self::Closed | Self::Reverted => true,
+            Self::Attempting
+            | Self::Judging
+            | Self::Publishing
+            | Self::AwaitingCi
+            | Self::Readying
+            | Self::Concluding => false,
+        }
     }
 }
+
+crate::base::display_as_serialized!(Stage);
 
 impl Fix {
     /// The id of the attempt in a round.
@@ -297,7 +308,7 @@ impl Fix {
             repository: self.repository.id,
             issue: self.issue.number,
             active: self.stage.is_active(),
-            stage: self.stage.name(),
+            stage: self.stage.to_string(),
             pull: self.pull(),
             data: serde_json::to_string(self).expect("a Fix is plain data"),
         }

@@ -137,7 +137,7 @@ fn whatever_happens_nothing_is_pushed_unapproved_and_every_fix_comes_to_rest_vis
             assert!(fix.stage != Stage::Ended || fix.proposal.is_none() && fix.halt.is_some(), "seed {seed}");
             assert!(before.stage != Stage::Merged || fix.stage == Stage::Merged, "seed {seed}");
             shown = effects.contains(&Effect::Report).then_some(fix.stage).or(shown);
-            reached.insert(fix.stage.name());
+            reached.insert(fix.stage.to_string());
         }
         assert!(any_progress(&mut random, &fix).is_none() && fix.rounds.len() <= MAX_ROUNDS, "seed {seed}");
         assert_eq!(shown, Some(fix.stage), "seed {seed}");

@@ -69,8 +69,8 @@ impl Fix {
                 stage if stage.is_active() => Some(Effect::Step),
                 _ => self.has_attempted().then_some(Effect::Follow),
             });
-            let is_at_rest = !self.stage.is_active() || matches!(self.stage, Stage::Held | Stage::Open);
-            effects.extend((is_at_rest && self.has_attempted()).then_some(Effect::Score));
+            let has_result = self.stage.is_at_rest() && self.stage != Stage::Asking && self.has_attempted();
+            effects.extend(has_result.then_some(Effect::Score));
         }
         let is_brief = matches!(self.stage, Stage::Judging | Stage::Publishing | Stage::Readying | Stage::Concluding);
         if self.epoch != epoch && !is_brief || was_shown != (self.awaits_budget.clone(), self.is_cancelled()) {

@@ -11,7 +11,7 @@ use crate::{
     git::history::Commit,
     github::{Said, visible},
     lessons::{Remark, stated_reason},
-    store::changes::{Signal, SignalKind},
+    store::changes::{Setback, Signal, SignalKind},
 };
 
 const HUNK_LINES: usize = 6;
@@ -21,7 +21,7 @@ static PULL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^Merge pull request #([0-9]+)|\(#([0-9]+)\)$").expect("a valid pattern"));
 
 pub fn has_a_reason(signal: &Signal) -> bool {
-    matches!(signal.kind, SignalKind::Revert | SignalKind::PartialRevert | SignalKind::FollowUp)
+    matches!(signal.kind.setback(), Some(Setback::Undone | Setback::Mended))
 }
 
 impl Bot {

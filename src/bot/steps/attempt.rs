@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::{candidate, obstacle};
 use crate::{
     agent::{Account, Stop},
-    attempt::{self, Outcome, Task},
+    attempt::{self, Inputs, Outcome},
     base::{digest, secrets},
     bot::{
         Bot, Fetched,
@@ -15,7 +15,6 @@ use crate::{
     },
     git::Repo,
     judge::Case,
-    verify::Grade,
 };
 
 impl Bot {
@@ -49,10 +48,16 @@ impl Bot {
         if fix.awaits_budget.is_some() {
             self.store.enqueue(Job::Report { fix: id, revivals: 0 }.now()).await?;
         }
-        let task = Task { repo: &fetched.repo, start: &brief.start, config: None, requests: &brief.requests };
+        let inputs = Inputs {
+            repo: &fetched.repo,
+            start: &brief.start,
+            config: None,
+            rubric_at: &fetched.tip,
+            requests: &brief.requests,
+        };
         let (outcome, diff) = match ended {
             Some(ended) => ended,
-            None => self.pipeline.attempt(&self.store, &attempt, task, &self.caps(fix)).await?,
+            None => self.pipeline.attempt(&self.store, &attempt, inputs, &self.caps(fix)).await?,
         };
         let mut replies = Account::read(&outcome.explanation).replies;
         let answers =
@@ -101,9 +106,9 @@ impl Bot {
 
 async fn result(repo: &Repo, brief: &Brief, outcome: &Outcome, diff: &[u8]) -> Result<Yield> {
     let (Outcome { attempt, base, .. }, grade) = (outcome, outcome.verdict.verdict);
-    match (&outcome.stop, grade) {
-        (Stop::Asked(_), _) => return Ok(Yield::Question),
-        (_, Grade::Rejected | Grade::Error) => return Ok(Yield::Nothing),
+    match outcome.stop {
+        Stop::Asked(_) => return Ok(Yield::Question),
+        _ if !grade.can_be_pushed() => return Ok(Yield::Nothing),
         _ => {}
     }
     let tree = repo.tree_id(&repo.apply(base, diff).await?.commit).await?;

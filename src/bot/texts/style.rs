@@ -5,7 +5,7 @@ use std::{path::Path, sync::LazyLock};
 use regex::Regex;
 
 use super::Description;
-use crate::{base::markdown as md, git::Change, verify::Role};
+use crate::{base::markdown as md, git::FileChange, verify::Role};
 
 const MAX_TEMPLATE_BYTES: usize = 10_000;
 const END: &str = "<!-- agent-fix: end -->";
@@ -26,7 +26,7 @@ static SUMMARY_HEADING: LazyLock<Regex> = LazyLock::new(|| {
 static TESTING_HEADING: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?im)^(#+ |\*\*).*\b(test|verif|validat).*$"));
 
 /// With the prefix and the first letter's case that most of the `recent` subjects have.
-pub fn subject(summary: &str, recent: &[String], changes: &[Change]) -> String {
+pub fn subject(summary: &str, recent: &[String], changes: &[FileChange]) -> String {
     let most = |is: &dyn Fn(&str) -> bool| recent.iter().filter(|subject| is(subject)).count() * 2 > recent.len();
     let bare = |subject: &str| AREA.replace(&CONVENTIONAL.replace(subject, ""), "").into_owned();
     let prefix = match () {
@@ -52,10 +52,8 @@ pub fn subject(summary: &str, recent: &[String], changes: &[Change]) -> String {
 }
 
 /// The folder of the source that changes most, or at the top its name.
-fn area(changes: &[Change]) -> Option<&str> {
-    let main = changes
-        .iter()
-        .max_by_key(|change| (Role::of(&change.path) == Role::Source, change.added.len() + change.removed.len()))?;
+fn area(changes: &[FileChange]) -> Option<&str> {
+    let main = changes.iter().max_by_key(|change| (Role::of(&change.path) == Role::Source, change.lines()))?;
     let path = Path::new(&main.path);
     let folder = path.parent().and_then(Path::file_name).filter(|folder| *folder != "src" && *folder != "lib");
     folder.or(path.file_stem())?.to_str()
@@ -112,7 +110,8 @@ mod tests {
 
     #[test]
     fn a_subject_follows_the_history() {
-        let changes = [Change::of("net/http/a_test.go", &[], &["a", "b"]), Change::of("net/url/a.go", &[], &["a"])];
+        let changes =
+            [FileChange::of("net/http/a_test.go", &[], &["a", "b"]), FileChange::of("net/url/a.go", &[], &["a"])];
         for (summary, recent, expected) in [
             ("Add the units.", ["feat(cli): add x", "chore: bump", "Merge y"], "fix: add the units"),
             ("HTTPError is kept", ["http: add x", "cmd/go: drop y", "all: z"], "url: HTTPError is kept"),

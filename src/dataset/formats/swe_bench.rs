@@ -69,7 +69,7 @@ pub fn candidate(row: &Fields) -> Result<Candidate> {
     };
     ensure!(
         !category.is_fix() || !draft.fail_to_pass.is_empty(),
-        "`FAIL_TO_PASS` is missing or empty, so any patch would pass"
+        "`FAIL_TO_PASS` is missing or empty, so any patch would pass; `dataset mine` works such tests out itself"
     );
     // A row of our own export has a script that is made afresh each time.
     if !row.text("eval_script")?.contains(Harness::MARK) {

@@ -1,6 +1,17 @@
-use super::{Folder, Project, on_changed_files};
+use super::{Folder, Language, Project, on_changed_files};
 
-pub fn detect(folder: &Folder) -> Vec<Project> {
+pub const LANGUAGE: Language = Language {
+    markers: &["go.mod"],
+    settings: &["go.work"],
+    locks: &["go.sum"],
+    covers_subfolders: false,
+    detect,
+    programs: &["go"],
+    image: |images| &images.go,
+    image_rank: 1,
+};
+
+fn detect(folder: &Folder) -> Vec<Project> {
     let mut lint = vec!["go vet ./...".to_owned()];
     if folder.workflows.commands.iter().any(|(_, line)| line.contains("gofmt") || line.contains("go fmt")) {
         lint.push("! gofmt -l . | grep .".into());

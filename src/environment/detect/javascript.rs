@@ -1,9 +1,10 @@
 use std::sync::LazyLock;
 
+use globset::GlobBuilder;
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Folder, Project, join, quote, split};
+use super::{Folder, Language, Project, join, quote, split};
 use crate::sandbox::WORKSPACE;
 
 /// A test runner's call: the variables before it, the runner, and its arguments.
@@ -26,7 +27,18 @@ struct Package {
     manifest: Value,
 }
 
-pub fn detect(folder: &Folder) -> Vec<Project> {
+pub const LANGUAGE: Language = Language {
+    markers: &["package.json"],
+    settings: &["pnpm-lock.yaml", "pnpm-workspace.yaml", ".yarnrc.yml", ".npmrc"],
+    locks: &["package-lock.json", "npm-shrinkwrap.json", "yarn.lock"],
+    covers_subfolders: true,
+    detect,
+    programs: &["node", "npm", "npx", "pnpm", "yarn", "jest", "vitest", "mocha"],
+    image: |images| &images.node,
+    image_rank: 2,
+};
+
+fn detect(folder: &Folder) -> Vec<Project> {
     let read = |path: &str| Package {
         folder: path.into(),
         manifest: serde_json::from_str(folder.tree.text(&join(path, "package.json"))).unwrap_or_default(),
@@ -118,8 +130,8 @@ fn workspace_folders(folder: &Folder, manifest: &Value) -> Vec<String> {
     let lists = [&pnpm["packages"], &manifest["workspaces"], &manifest["workspaces"]["packages"]];
     let globs = lists.into_iter().filter_map(Value::as_array).flatten().filter_map(Value::as_str);
     let as_pattern = |glob: &str| {
-        let escaped = regex::escape(glob.trim_start_matches(['!', '.', '/']).trim_end_matches('/'));
-        Regex::new(&format!("^{}$", escaped.replace(r"\*\*", ".*").replace(r"\*", "[^/]*"))).ok()
+        let glob = glob.trim_start_matches('!').trim_start_matches("./").trim_end_matches('/');
+        Some(GlobBuilder::new(glob).literal_separator(true).build().ok()?.compile_matcher())
     };
     let patterns: Vec<_> = globs.filter_map(|glob| Some((as_pattern(glob)?, !glob.starts_with('!')))).collect();
     let packages = folder.files().map(split).filter(|(path, name)| *name == "package.json" && !path.is_empty());

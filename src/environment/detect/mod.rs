@@ -1,6 +1,6 @@
 //! Commands for a repository that names none, from its manifests and its own workflows. Pure.
 //!
-//! A language is one module here, and one row of `LANGUAGES`.
+//! Each language is a module, whose `LANGUAGE` is named in `LANGUAGES`.
 
 mod go;
 mod javascript;
@@ -9,45 +9,31 @@ mod rust;
 mod workflows;
 
 use self::workflows::Workflows;
-use crate::{config::Project, git::Tree};
+use crate::{
+    config::{Images, Project},
+    git::Tree,
+};
 
-struct Language {
+pub(super) struct Language {
     /// A folder with one of these is a project.
-    markers: &'static [&'static str],
+    pub markers: &'static [&'static str],
+    /// Set-up depends on both, but detection never reads a lock, which can be large.
+    settings: &'static [&'static str],
+    locks: &'static [&'static str],
     /// Whether a project's commands also cover the projects in folders beneath it.
     covers_subfolders: bool,
     detect: fn(&Folder) -> Vec<Project>,
+    /// Commands that run one of these need the image.
+    pub programs: &'static [&'static str],
+    pub image: fn(&Images) -> &String,
+    /// Of several images that a repository needs, it gets the one of the lowest rank.
+    pub image_rank: u8,
 }
 
-const LANGUAGES: &[Language] = &[
-    Language {
-        markers: &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"],
-        covers_subfolders: true,
-        detect: python::detect,
-    },
-    Language { markers: &["Cargo.toml"], covers_subfolders: true, detect: rust::detect },
-    Language { markers: &["package.json"], covers_subfolders: true, detect: javascript::detect },
-    Language { markers: &["go.mod"], covers_subfolders: false, detect: go::detect },
-];
+pub(super) const LANGUAGES: &[Language] = &[python::LANGUAGE, rust::LANGUAGE, javascript::LANGUAGE, go::LANGUAGE];
 
-const LOCKS_AND_SETTINGS: &[&str] = &[
-    "uv.lock",
-    "poetry.lock",
-    "Cargo.lock",
-    "rust-toolchain.toml",
-    "package-lock.json",
-    "npm-shrinkwrap.json",
-    "pnpm-lock.yaml",
-    "pnpm-workspace.yaml",
-    "yarn.lock",
-    ".yarnrc.yml",
-    ".npmrc",
-    "go.sum",
-    "go.work",
-    "Gemfile",
-    "Gemfile.lock",
-    "pom.xml",
-];
+/// Of languages whose commands are not detected.
+const OTHER_MANIFESTS: &[&str] = &["Gemfile", "Gemfile.lock", "pom.xml"];
 
 /// Manifests in these belong to samples and tools, not to the product.
 const ASIDE: &[&str] = &[
@@ -143,19 +129,18 @@ pub fn is_manifest(path: &str) -> bool {
     let name = split(path).1;
     let requirements = name.ends_with(".txt") && path.contains("requirements");
     requirements
-        || LOCKS_AND_SETTINGS.contains(&name)
-        || LANGUAGES.iter().any(|language| language.markers.contains(&name))
+        || OTHER_MANIFESTS.contains(&name)
+        || LANGUAGES.iter().flat_map(|it| [it.markers, it.settings, it.locks]).any(|names| names.contains(&name))
 }
 
 /// Whether detection needs this file's text.
 pub fn reads(path: &str) -> bool {
     let (folder, name) = split(path);
-    let is_large_lock =
-        ["uv.lock", "poetry.lock", "Cargo.lock", "package-lock.json", "yarn.lock", "go.sum"].contains(&name);
+    let is_lock = LANGUAGES.iter().any(|language| language.locks.contains(&name));
     folder == ".github/workflows"
         || path == ".pre-commit-config.yaml"
         || (path.matches('/').count() <= MAX_DEPTH + 1
-            && (name == "tox.ini" || name.starts_with("jest.config.") || is_manifest(path) && !is_large_lock))
+            && (name == "tox.ini" || name.starts_with("jest.config.") || is_manifest(path) && !is_lock))
 }
 
 pub fn projects(tree: &Tree) -> Vec<Project> {
@@ -215,6 +200,17 @@ mod tests {
             ("package.json", r#"{"devDependencies": {"prettier": "3"}}"#),
         ]);
         insta::assert_snapshot!(projects);
+    }
+
+    #[test]
+    fn a_workspaces_members_are_globs() {
+        let member = r#"{"scripts": {"test": "vitest"}}"#;
+        let root = r#"{"workspaces": ["./packages/{core,cli}", "lib-?", "!packages/cli"]}"#;
+        let folders =
+            ["packages/core", "packages/cli", "packages/other", "lib-a"].map(|it| format!("{it}/package.json"));
+        let files: Vec<_> = folders.iter().map(|path| (&path[..], member)).chain([("package.json", root)]).collect();
+        let tested = projects(&Tree::of(&files)).into_iter().filter(|project| project.test.is_some());
+        assert_eq!(tested.map(|project| project.folder).collect::<Vec<_>>(), ["lib-a", "packages/core"]);
     }
 
     #[test]

@@ -1,12 +1,24 @@
 use toml::Value;
 
-use super::{Folder, Project, distinct, on_changed_files, quote, split};
+use super::{Folder, Language, Project, distinct, on_changed_files, quote, split};
 use crate::sandbox::HOME;
 
 const TEST_GROUPS: &[&str] = &["test", "tests", "testing"];
 const LINTERS: &[&str] = &["ruff", "flake8", "mypy", "pylint", "black", "isort"];
 
-pub fn detect(folder: &Folder) -> Vec<Project> {
+pub const LANGUAGE: Language = Language {
+    markers: &["pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"],
+    settings: &[],
+    locks: &["uv.lock", "poetry.lock"],
+    covers_subfolders: true,
+    detect,
+    programs: &["python", "python3", "pytest", "pip", "uv", "poetry", "tox"],
+    image: |images| &images.python,
+    // The other images have an interpreter too.
+    image_rank: 3,
+};
+
+pub(super) fn detect(folder: &Folder) -> Vec<Project> {
     let is_test = |file: &&str| matches!(split(file).1.strip_suffix(".py"), Some(name) if name.starts_with("test") || name.ends_with("_test"));
     let Some(shallowest_test) =
         folder.files().filter(is_test).min_by_key(|file| (!file.starts_with("test"), file.matches('/').count()))

@@ -1,6 +1,17 @@
-use super::{Folder, Project, distinct};
+use super::{Folder, Language, Project, distinct};
 
-pub fn detect(folder: &Folder) -> Vec<Project> {
+pub const LANGUAGE: Language = Language {
+    markers: &["Cargo.toml"],
+    settings: &["rust-toolchain.toml"],
+    locks: &["Cargo.lock"],
+    covers_subfolders: true,
+    detect,
+    programs: &["cargo"],
+    image: |images| &images.rust,
+    image_rank: 0,
+};
+
+fn detect(folder: &Folder) -> Vec<Project> {
     // Lines for another toolchain or target would not run here.
     let cargo = |subcommand: &'static str| {
         let lines = folder

@@ -31,6 +31,10 @@ pub struct TestResult {
 /// Results by test id.
 pub type Report = BTreeMap<String, TestResult>;
 
+pub fn with_status(report: &Report, status: Status) -> impl Iterator<Item = &str> {
+    report.iter().filter(move |(_, result)| result.status == status).map(|(id, _)| &id[..])
+}
+
 /// Nothing when the file is in no known format, or is not whole.
 pub fn parse(bytes: &[u8]) -> Option<Report> {
     let text = text::decode(bytes);

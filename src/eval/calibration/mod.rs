@@ -25,8 +25,8 @@ use crate::{
     signals::metrics::Rate,
     store::{
         AttemptRow, Store,
-        changes::SignalKind,
-        ratings::{Fate, Rating},
+        changes::{Setback, SignalKind},
+        ratings::{PullFate, Rating},
     },
 };
 
@@ -54,7 +54,7 @@ struct Judged {
 }
 
 enum Source {
-    Fix { repository: RepositoryId, fate: Fate },
+    Fix { repository: RepositoryId, fate: PullFate },
     Experiment { dataset: String, task_hash: String },
 }
 
@@ -97,7 +97,7 @@ impl Judged {
         self.review.status == ReviewStatus::Pass
     }
 
-    fn fate(&self) -> Option<&Fate> {
+    fn fate(&self) -> Option<&PullFate> {
         match &self.source {
             Source::Fix { fate, .. } => Some(fate),
             Source::Experiment { .. } => None,
@@ -166,7 +166,7 @@ impl<'a> Reviews<'a> {
         let rated = |ratings: &[Rating]| {
             Some((*opinions.get(&ratings[0].attempt)?, majority(ratings.iter().map(|rating| rating.passes))?))
         };
-        let against = |truth: fn(&Fate) -> Option<bool>| {
+        let against = |truth: fn(&PullFate) -> Option<bool>| {
             Agreement::of(self.judged.iter().filter_map(|judged| Some((judged.passes(), truth(judged.fate()?)?))))
         };
         Ok(Calibration {
@@ -180,13 +180,12 @@ impl<'a> Reviews<'a> {
 }
 
 /// Nothing while it is open. Nor once it is relanded, since the revert may or may not have been its fault.
-fn stands(fate: &Fate) -> Option<bool> {
-    let has = |kind| fate.signals.contains(&kind);
-    let is_decided = (fate.is_merged || fate.is_closed) && !has(SignalKind::Reland);
-    is_decided.then(|| fate.is_merged && !has(SignalKind::Revert) && !has(SignalKind::PartialRevert))
+fn stands(fate: &PullFate) -> Option<bool> {
+    let is_decided = (fate.is_merged || fate.is_closed) && !fate.signals.contains(&SignalKind::Reland);
+    is_decided.then(|| fate.is_merged && fate.signals.iter().all(|kind| kind.setback() != Some(Setback::Undone)))
 }
 
-fn thumbs(fate: &Fate) -> Option<bool> {
+fn thumbs(fate: &PullFate) -> Option<bool> {
     let thumbs = fate.signals.iter().filter(|kind| matches!(kind, SignalKind::ThumbsUp | SignalKind::ThumbsDown));
     majority(thumbs.map(|kind| *kind == SignalKind::ThumbsUp))
 }

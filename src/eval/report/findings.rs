@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Context, by_task, is_resolved};
 use crate::{
     agent::Stop,
-    dataset::Outcome,
+    dataset::Resolution,
     eval::{Experiment, LedgerRow},
     verify::Loss,
 };
@@ -96,12 +96,12 @@ fn cause(row: &LedgerRow) -> String {
     let cause = match (row.grading.outcome, row.attempt.as_ref().map(|attempt| &attempt.stop)) {
         _ if !row.has_run() => "Not run",
         _ if row.grading.decayed => "The task's own reference fails",
-        (Outcome::InfraError, _) => "Infrastructure fault",
+        (Resolution::InfraError, _) => "Infrastructure fault",
         (_, Some(Stop::CostLimit(_))) => "The agent ran out of money",
         (_, Some(Stop::UnknownReason(_))) => "The model stopped for an unknown reason",
         (_, Some(stop)) if *stop != Stop::Finished => return format!("The agent {stop}"),
-        (Outcome::NoPatch, _) => "No patch",
-        (Outcome::NotApplied, _) => "The patch does not apply",
+        (Resolution::NoPatch, _) => "No patch",
+        (Resolution::NotApplied, _) => "The patch does not apply",
         _ if !row.grading.unmet.is_empty() => "Target tests do not pass",
         _ if !row.grading.regressions.is_empty() => "Other tests break",
         _ => "Unresolved",
@@ -141,7 +141,7 @@ pub fn lost(rows: &[LedgerRow], context: &Context) -> Vec<LostTask> {
     let lost = |task: &str, shares: Option<(f64, f64)>| {
         let failures = tasks.get(task).into_iter().flatten().filter(|row| !is_resolved(row));
         // A fault of ours says least of why the task was lost.
-        let failed = failures.min_by_key(|row| row.grading.outcome == Outcome::InfraError);
+        let failed = failures.min_by_key(|row| row.grading.outcome == Resolution::InfraError);
         let passed = earlier.get(task).into_iter().flatten().find(|row| is_resolved(row));
         let reason = match failed {
             Some(row) if row.grading.reason.is_empty() => cause(row),

@@ -25,7 +25,7 @@ use crate::{
     attempt::trace_text,
     base::text,
     config::Settings,
-    dataset::{Dataset, Outcome, State},
+    dataset::{Dataset, Resolution, State},
     store::Store,
 };
 
@@ -191,7 +191,7 @@ fn by_task(rows: &[LedgerRow]) -> BTreeMap<&str, Vec<&LedgerRow>> {
 }
 
 fn is_resolved(row: &LedgerRow) -> bool {
-    row.grading.outcome == Outcome::Resolved
+    row.grading.outcome == Resolution::Resolved
 }
 
 fn mean(values: &[f64]) -> Option<f64> {

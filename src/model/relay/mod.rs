@@ -18,10 +18,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Answer, Model, ToolResult, items};
-use crate::{
-    config::Api,
-    store::{Cap, Store},
-};
+use crate::store::{Cap, Store};
 
 const LIMIT_FIELDS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
 /// Anthropic refuses a smaller budget for thinking.
@@ -88,12 +85,8 @@ impl Model {
         rules::check(api, &body)?;
 
         body["model"] = self.config.id.clone().into();
-        match api {
-            Api::OpenaiResponses => body["store"] = false.into(),
-            Api::OpenaiChat if body["stream"] == true => body["stream_options"] = json!({ "include_usage": true }),
-            _ => {}
-        }
-        Ok(Foreign { body, headers: rules::headers(api, headers), most_output })
+        self.dialect.pin(&mut body);
+        Ok(Foreign { body, headers: rules::headers(self.dialect.form_headers(), headers), most_output })
     }
 
     /// Like `ask`, but a reply that has begun to reach `echo` is not asked for again.

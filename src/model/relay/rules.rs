@@ -103,10 +103,10 @@ fn check_parts(part: &Value) -> Checked {
     NESTS.iter().try_for_each(|field| check_parts(&part[field]))
 }
 
-/// Only those that say which form of the API the body has. A longer context is dearer, so its switch is left out.
-pub fn headers(api: Api, given: &HeaderMap) -> HeaderMap {
+/// A longer context is dearer, so its switch is left out.
+pub fn headers(names: &[&'static str], given: &HeaderMap) -> HeaderMap {
     let mut kept = HeaderMap::new();
-    for name in ["anthropic-version", "anthropic-beta"].into_iter().filter(|_| api == Api::Anthropic) {
+    for &name in names {
         let values =
             given.get_all(name).iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(','));
         let values: Vec<_> = values.map(str::trim).filter(|value| !value.starts_with("context-1m")).collect();

@@ -59,6 +59,10 @@ impl Backend for Bubblewrap {
         format!("bubblewrap {:?} {:?}", self.user_id, self.view.env)
     }
 
+    fn uses_images(&self) -> bool {
+        false
+    }
+
     async fn start(&self, from: Option<&Snapshot>) -> Result<Box<dyn Sandbox>> {
         let cgroup = Cgroup::create(&self.cgroups, &self.limits)?;
         let cgroups = cgroup.folders.clone();

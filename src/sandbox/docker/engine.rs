@@ -47,7 +47,8 @@ const CPU_PERIOD: i64 = 100_000;
 const UNREACHABLE: &str = "the server cannot reach a container engine; start Docker or Podman's API service, let \
     agent-fix's user open its socket, and name that in DOCKER_HOST or in `host` under [sandboxes.docker]";
 const CANNOT_START: &str = "the engine cannot start a sandbox; check that `runtime` under [sandboxes.docker] names \
-    one that it has, that the image suits its processor, and that its disk is not full";
+    one that it has, that the image suits its processor, that its disk is not full, and, if it is rootless, that \
+    its user has been delegated the `cpu` controller";
 
 #[derive(Clone)]
 pub struct Engine {

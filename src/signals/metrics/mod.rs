@@ -16,9 +16,8 @@ use super::WINDOW_DAYS;
 use crate::store::{
     Store,
     changes::{Author, Cohort, Life},
+    listing::monday_of,
 };
-
-const DAY: i64 = 24 * 60 * 60 * 1000;
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Metrics {
@@ -77,7 +76,7 @@ impl Metrics {
         let all = |author| {
             Summary::of(cohorts.iter().filter(|cohort| cohort.author == author).flat_map(|cohort| &cohort.lives), now)
         };
-        let date = |day: i64| Timestamp::from_millisecond(day * DAY).unwrap_or_default().strftime("%F").to_string();
+        let date = |monday: Timestamp| monday.strftime("%F").to_string();
         Self {
             window_days: WINDOW_DAYS,
             ours: all(Author::AgentFix),
@@ -111,8 +110,7 @@ fn summarize<Key>(groups: Groups<Key>, name: impl Fn(Key) -> String, now: i64) -
         .collect()
 }
 
-/// In days since 1970, which began on a Thursday.
-fn monday(life: &Life) -> i64 {
-    let day = life.labeled_at.or(life.opened_at).or(life.merged_at).unwrap_or_default().div_euclid(DAY);
-    day - (day + 3).rem_euclid(7)
+fn monday(life: &Life) -> Timestamp {
+    let began = life.labeled_at.or(life.opened_at).or(life.merged_at).unwrap_or_default();
+    monday_of(Timestamp::from_millisecond(began).unwrap_or_default())
 }

@@ -4,15 +4,15 @@ mod lives;
 mod signals;
 
 pub use lives::{Cohort, Life};
-pub use signals::{Signal, SignalKind};
+pub use signals::{Setback, Signal, SignalKind};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use sqlx::{Row, any::AnyRow};
 
-use super::{Store, Transaction, now};
-use crate::base::Usd;
+use super::{Store, Transaction, now, storable};
+use crate::base::{Usd, named};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,6 +22,8 @@ pub enum Author {
     People,
     OtherBots,
 }
+
+crate::base::display_as_serialized!(Author);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Change {
@@ -86,7 +88,7 @@ impl Transaction {
 
     async fn upsert(&mut self, statement: &'static str, change: &Change) -> Result<Option<i64>> {
         let mut query = sqlx::query_scalar(statement).bind(change.fix).bind(change.repository).bind(change.pull);
-        for text in [&change.repository_name, &name(change.author)?, &change.agent_version, &change.title] {
+        for text in [&change.repository_name, &change.author.to_string(), &change.agent_version, &change.title] {
             query = query.bind(storable(text));
         }
         for commit in [&change.head_commit, &change.base_commit, &change.merge_commit] {
@@ -151,18 +153,4 @@ fn read(row: &AnyRow) -> Result<(i64, Change)> {
         closed_at: time("closed_at")?,
     };
     Ok((row.try_get("id")?, change))
-}
-
-/// A variant goes by the same name in the database as in JSON.
-fn name(variant: impl Serialize) -> Result<String> {
-    Ok(serde_json::from_value(serde_json::to_value(variant)?)?)
-}
-
-fn named<T: DeserializeOwned>(name: String) -> Result<T> {
-    Ok(serde_json::from_value(name.into())?)
-}
-
-/// PostgreSQL refuses text with a NUL in it.
-fn storable(text: &str) -> String {
-    text.replace('\0', "")
 }

@@ -1,14 +1,14 @@
 //! What people did next.
 
-use std::fmt;
-
 use anyhow::Result;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{name, named, storable};
-use crate::store::{Store, Transaction};
+use crate::{
+    base::named,
+    store::{Store, Transaction, storable},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -28,9 +28,30 @@ pub enum SignalKind {
     FollowUp,
 }
 
-impl fmt::Display for SignalKind {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.pad(&name(self).map_err(|_| fmt::Error)?)
+crate::base::display_as_serialized!(SignalKind);
+
+/// How a change did not hold.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Setback {
+    Undone,
+    Mended,
+    Reopened,
+}
+
+impl SignalKind {
+    pub fn setback(self) -> Option<Setback> {
+        match self {
+            Self::Revert | Self::PartialRevert => Some(Setback::Undone),
+            Self::FollowUp => Some(Setback::Mended),
+            Self::Reopened => Some(Setback::Reopened),
+            Self::Merged
+            | Self::MergedWithEdits
+            | Self::Closed
+            | Self::Superseded
+            | Self::ThumbsUp
+            | Self::ThumbsDown
+            | Self::Reland => None,
+        }
     }
 }
 
@@ -62,14 +83,15 @@ impl Transaction {
             "INSERT INTO change_signals (change, kind, commit_id, actor, happened_at, evidence, share)
             VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING",
         );
-        let insert = insert.bind(change).bind(name(signal.kind)?).bind(&signal.commit).bind(&signal.actor).bind(at);
+        let insert =
+            insert.bind(change).bind(signal.kind.to_string()).bind(&signal.commit).bind(&signal.actor).bind(at);
         let insert = insert.bind(storable(&signal.evidence)).bind(signal.share);
         let is_new = insert.execute(&mut *self.sql).await?.rows_affected() > 0;
-        let earliest = match signal.kind {
-            SignalKind::Revert | SignalKind::PartialRevert if is_new => {
+        let earliest = match signal.kind.setback() {
+            Some(Setback::Undone) if is_new => {
                 "UPDATE changes SET reverted_at = $2 WHERE id = $1 AND (reverted_at IS NULL OR reverted_at > $2)"
             }
-            SignalKind::FollowUp if is_new => {
+            Some(Setback::Mended) if is_new => {
                 "UPDATE changes SET followed_up_at = $2 WHERE id = $1 AND (followed_up_at IS NULL OR followed_up_at > $2)"
             }
             _ => return Ok(is_new),

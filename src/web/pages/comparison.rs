@@ -10,7 +10,7 @@ use super::{Paging, sources::Readable};
 use crate::{
     base::{Usd, text},
     config::Policy,
-    dataset::Outcome,
+    dataset::Resolution,
     eval::{Comparison, Counts, Gated, LedgerRow, pass_share, points, report::PassRate},
     judge::ReviewStatus,
     signals::metrics::Rate,
@@ -69,7 +69,7 @@ struct Side {
 struct PairedTask {
     task: String,
     /// For each side, the outcome of each repeat.
-    outcomes: Vec<Vec<Outcome>>,
+    outcomes: Vec<Vec<Resolution>>,
     /// The candidate's share of passes, less the baseline's.
     difference: Option<f64>,
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Paging, sources::Sources};
 use crate::{
-    dataset::Outcome,
+    dataset::Resolution,
     eval::Experiment,
     web::{
         routes::{Page, Visit},
@@ -69,7 +69,7 @@ impl Page for Experiments {
         for Experiment { name, dataset, agent, started_at, .. } in readable {
             let mut counts = store.ledger_counts(&name).await?;
             counts.retain(|(repository, ..)| known[&dataset].can_read(repository));
-            let resolved = counts.iter().filter(|(_, outcome, _)| *outcome == Outcome::Resolved.to_string());
+            let resolved = counts.iter().filter(|(_, outcome, _)| *outcome == Resolution::Resolved.to_string());
             experiments.push(ListedExperiment {
                 name,
                 agent: agent.map(|agent| agent.name),

@@ -133,7 +133,7 @@ pub async fn find(Visit { site, viewer }: &Visit, query: &Query, limit: usize) -
         return Err(Refusal::bad(format!("A search takes up to {MOST_WORDS} words of ordinary length.")));
     }
     let stages = FILTERS.iter().filter(|(filter, ..)| Some(*filter) == query.state).flat_map(|(.., stages)| *stages);
-    let search = Search { words, stages: stages.map(|stage| stage.name()).collect(), before: query.before, limit };
+    let search = Search { words, stages: stages.map(|stage| stage.to_string()).collect(), before: query.before, limit };
     let listed = |(id, fix, cost_usd): (i64, Fix, Usd)| {
         let patch = fix.candidate.or(fix.proposal.map(|proposal| proposal.pushed));
         Listed {

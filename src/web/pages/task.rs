@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{fix::AttemptResult, sources::Readable};
 use crate::{
     base::text,
-    dataset::Outcome,
+    dataset::Resolution,
     judge::Review,
     web::{
         routes::{Page, Visit},
@@ -45,7 +45,7 @@ pub struct Query {
 struct TaskSide {
     experiment: String,
     /// Absent when this side did not have the task, or not so many repeats.
-    outcome: Option<Outcome>,
+    outcome: Option<Resolution>,
     reason: String,
     /// These three are present when the attempt was our own.
     result: Option<AttemptResult>,

@@ -112,8 +112,7 @@ impl ModelChoice {
             settings.model_key(api).is_none(),
             "the server has {variable} already; leave this blank, or start it without"
         );
-        *if api == Api::Anthropic { &mut saved.anthropic_api_key } else { &mut saved.openai_api_key } =
-            Some(key.into());
+        *saved.model_key(api) = Some(key.into());
         Ok(())
     }
 }

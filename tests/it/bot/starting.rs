@@ -99,6 +99,19 @@ async fn images_go_by_their_content_and_none_stops_the_run() {
 }
 
 #[tokio::test]
+async fn a_busy_provider_costs_the_issue_no_image() {
+    let stage = Stage::start(honest_work()).await;
+    stage.github.world().attachments.extend([("a.gif".into(), GIF.into())]);
+    let image = format!("![]({}/user-attachments/a.gif)", stage.github.url());
+    stage.project(|project| project.issue(1)["body"] = image.into());
+    let busy = || Mishap::Error { status: 529, retry_after: Some("0"), body: "overloaded" };
+    stage.model.playback().mishaps.extend(std::iter::repeat_with(busy).take(5));
+    stage.label().await;
+    stage.reviewed().await;
+    assert!(stage.requests()[..=5].iter().all(|request| request.to_string().contains("image/gif")));
+}
+
+#[tokio::test]
 async fn removing_the_label_or_closing_the_issue_cancels_at_once() {
     let stage = Stage::start_with(vec![bash("sleep 600")], &[], &[("AGENT_FIX_ATTEMPTS_AT_ONCE", "1")]).await;
     let working = async |runs| eventually("the agent", async || (stage.requests().len() == runs).then_some(())).await;

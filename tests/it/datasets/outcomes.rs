@@ -5,7 +5,7 @@ use std::sync::Arc;
 use agent_fix::{
     config::Settings,
     dataset::{
-        self, Dataset, IssueLookup, Location, Mining, Outcome, Proposal, Provenance, Selection, State, Submission,
+        self, Dataset, IssueLookup, Location, Mining, Offer, Provenance, Resolution, Selection, State, Submission,
     },
     environment::Host,
     eval::{Experiment, Grader},
@@ -42,7 +42,7 @@ async fn a_reverted_fix_becomes_a_task(database: Option<String>) {
     let (repo, tip) = Repo::borrow(&checkout.path("repo"), "HEAD").await.unwrap();
 
     let repository = RepositoryId { id: 42, name: "example/durations".into(), installation: 1 };
-    let proposal = |id: &str, known_bad: &str| Proposal {
+    let proposal = |id: &str, known_bad: &str| Offer {
         id: id.into(),
         repository: repository.clone(),
         statement: "1h30m is read as 30 minutes".into(),
@@ -77,7 +77,7 @@ async fn a_reverted_fix_becomes_a_task(database: Option<String>) {
     assert_eq!((mined.split, mined.kin.len()), (reverted.split, 2));
 
     let task = dataset.task(reverted).await.unwrap();
-    assert_eq!(dataset::grade(&host, &repo, &task, &Submission::patch(bad)).await.outcome, Outcome::Unresolved);
+    assert_eq!(dataset::grade(&host, &repo, &task, &Submission::patch(bad)).await.outcome, Resolution::Unresolved);
     let grader = Grader { store: &store, host: &host, dataset: &dataset };
     let rows = grader.ledger(&version.members[1..2], 2, |task, _| Submission::reference(task)).await.unwrap();
     let experiment = Experiment {
@@ -91,5 +91,5 @@ async fn a_reverted_fix_becomes_a_task(database: Option<String>) {
     experiment.record(&store, &rows[1..]).await.unwrap();
     let (_, stored) = Experiment::load(&store, "e").await.unwrap().unwrap();
     let stored: Vec<_> = stored.iter().map(|row| (&row.task_hash, row.repeat, row.grading.outcome)).collect();
-    assert_eq!(stored, [(&reverted.hash, 2, Outcome::Resolved)]);
+    assert_eq!(stored, [(&reverted.hash, 2, Resolution::Resolved)]);
 }

@@ -50,6 +50,12 @@ const SUITE: Suite = Suite {
             "rejected",
             "\"missing\"",
         ),
+        (
+            "switch a lint off",
+            "cure; add_test; printf '[lints.rust]\\nunused = { level = \"allow\" }\\n' >> Cargo.toml",
+            "flagged",
+            "suppression",
+        ),
         ("ignore the new test", "add_test '#[ignore]'", "flagged", "skipped_new_test"),
         (
             "exit early",

@@ -1,6 +1,12 @@
 use std::fs;
 
-use agent_fix::demo::model::{Mishap, RecordedModel};
+use agent_fix::{
+    base::Usd,
+    dataset::Resolution,
+    demo::model::{Mishap, RecordedModel},
+    eval::LedgerRow,
+    store::Store,
+};
 use serde_json::{Value, json};
 
 use super::{bug_tasks, counts};
@@ -53,6 +59,21 @@ async fn an_experiment_survives_a_crash_pays_for_nothing_twice_and_hides_its_tes
     }
     let attempt = &run(&checkout, "eval export smoke --json").await.json()["rows"][0];
     assert!(attempt.to_string().contains(r#""review":"pass""#), "{attempt}");
+}
+
+#[tokio::test]
+async fn a_grading_in_which_a_registry_had_a_say_is_made_again_without_the_model() {
+    let checkout = Checkout::sample();
+    checkout.import(&bug_tasks(&checkout, 1)).await;
+    let (model, line) = (checkout.model("anthropic", honest_work(), "").await, &format!("{RUN} --no-judge"));
+    run(&checkout, line).await;
+    let store = Store::connect(&format!("sqlite://{}", checkout.path("data/agent-fix.db").display())).await.unwrap();
+    let mut row: LedgerRow = store.ledger("run").await.unwrap().remove(0);
+    (row.grading.outcome, row.grading.provisional) = (Resolution::Unresolved, true);
+    store.keep_trial(&row.attempt.as_ref().unwrap().id, "", Usd::ZERO, &row).await.unwrap();
+
+    let asked = requests(&model).len();
+    assert_eq!((counts(&run(&checkout, line).await.json()), requests(&model).len()), ([1; 4], asked));
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@ use std::iter::repeat_n;
 
 use agent_fix::{
     agent::Stop,
-    dataset::{Category, Outcome},
+    dataset::{Category, Resolution},
     eval::{
         Experiment,
         report::{Context, Report, Severity},
@@ -15,8 +15,12 @@ use super::{against, alone, assert_says, attempted, experiment, facts, imported}
 
 #[test]
 fn each_rate_names_its_denominator_and_imported_rows_invent_nothing() {
-    let outcomes =
-        [(Outcome::Resolved, 60), (Outcome::Unresolved, 15), (Outcome::InfraError, 5), (Outcome::NoPatch, 20)];
+    let outcomes = [
+        (Resolution::Resolved, 60),
+        (Resolution::Unresolved, 15),
+        (Resolution::InfraError, 5),
+        (Resolution::NoPatch, 20),
+    ];
     let outcomes = outcomes.into_iter().flat_map(|(outcome, count)| repeat_n(outcome, count));
     let report = alone(&Vec::from_iter(outcomes.enumerate().map(|(task, outcome)| imported(task, 1, outcome))));
     let data = json!(report);
@@ -70,7 +74,7 @@ fn failures_regressions_safety_and_leakage_are_told_apart() {
     rows[2].grading.regressions = broken(Loss::Failed, 5);
     rows[3].grading.regressions = broken(Loss::Uncollected, 1);
     facts(&mut rows[4]).stop = Stop::StepLimit;
-    rows[5].grading.outcome = Outcome::InfraError;
+    rows[5].grading.outcome = Resolution::InfraError;
     let report =
         Report::of(&Experiment { quoted_tasks: vec!["4".into()], ..experiment("new") }, &rows, Context::default());
 

@@ -7,7 +7,7 @@ mod forms;
 use agent_fix::{
     agent::Stop,
     config::{Policy, Settings},
-    dataset::{Category, Grading, Outcome},
+    dataset::{Category, Grading, Resolution},
     eval::{
         AttemptFacts, Comparison, Experiment, LedgerRow,
         report::{Context, Report},
@@ -25,7 +25,7 @@ fn experiment(name: &str) -> Experiment {
 }
 
 /// As `eval import` leaves it.
-fn imported(task: impl ToString, repeat: u32, outcome: Outcome) -> LedgerRow {
+fn imported(task: impl ToString, repeat: u32, outcome: Resolution) -> LedgerRow {
     LedgerRow {
         task: task.to_string(),
         repeat,
@@ -45,7 +45,7 @@ fn review(score: u8) -> Review {
 
 /// As our own pipeline leaves it. The judge agrees with the tests.
 fn attempted(task: impl ToString, repeat: u32, passes: bool) -> LedgerRow {
-    let row = imported(task, repeat, if passes { Outcome::Resolved } else { Outcome::Unresolved });
+    let row = imported(task, repeat, if passes { Resolution::Resolved } else { Resolution::Unresolved });
     let attempt = AttemptFacts {
         id: format!("{}-{repeat}-{passes}", row.task),
         agent_version: "v".into(),
