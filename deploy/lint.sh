@@ -59,7 +59,7 @@ lint_alerts() {
     promtool check rules deploy/alerts.yml
     promtool test rules deploy/tests/alerts.yml
     grep --only-matching 'agent_fix_[a-z_]*' deploy/alerts.yml | sed 's/^agent_fix_//; s/_total$//' | while read -r name; do
-        grep --quiet --recursive "\"$name\"" src/web || fail "an alert reads agent_fix_$name, which no process reports"
+        grep --quiet --recursive "\"$name\"" src/entry/web || fail "an alert reads agent_fix_$name, which no process reports"
     done
 }
 

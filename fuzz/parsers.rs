@@ -3,15 +3,17 @@
 use std::hint::black_box;
 
 use agent_fix::{
-    agent::Entry,
-    base::text,
-    bot::{self, Command},
-    config::Api,
-    environment::report,
-    eval::conduct,
-    git,
-    github::visible,
-    model::{self, StopReason},
+    adapters::{
+        git,
+        github::visible,
+        model::{self, StopReason},
+    },
+    base::{config::Api, text},
+    pipeline::{agent::Entry, environment::report},
+    workflows::{
+        bot::{self, Command},
+        eval::conduct,
+    },
 };
 use serde_json::{Value, json};
 

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    agent_fix::cli::main()
+    agent_fix::entry::cli::main()
 }

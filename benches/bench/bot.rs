@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Instant};
 
-use agent_fix::demo::sample::{NAME, issue};
+use agent_fix::entry::demo::sample::{NAME, issue};
 
 use crate::{
     RUNS, report,

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use agent_fix::{
-    agent::Briefing, attempt::Pipeline, config::Settings, environment::Host, git::Repo,
-    sandbox::bubblewrap::Bubblewrap, verify::Verifier,
+    adapters::{git::Repo, sandbox::bubblewrap::Bubblewrap},
+    base::config::Settings,
+    pipeline::{agent::Briefing, attempt::Pipeline, environment::Host, verify::Verifier},
 };
 
 use crate::{

@@ -1,6 +1,6 @@
 //! Each page of the dashboard, with 100,000 fixes stored and a trace of 2,000 steps.
 
-use agent_fix::{agent::Entry, bot::Fix, config::Settings, demo::Showcase};
+use agent_fix::{base::config::Settings, entry::demo::Showcase, pipeline::agent::Entry, workflows::bot::Fix};
 
 use crate::{
     milliseconds, report,

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use agent_fix::store::Store;
+use agent_fix::adapters::store::Store;
 use sqlx::{AssertSqlSafe, Connection};
 
 use crate::{

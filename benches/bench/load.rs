@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use agent_fix::github::webhook::Secret;
+use agent_fix::adapters::github::webhook::Secret;
 use futures_util::future::join_all;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},

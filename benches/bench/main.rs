@@ -28,10 +28,12 @@ use std::{
 };
 
 use agent_fix::{
-    config::Settings,
-    environment::{Environment, Host, Warm},
-    git::Repo,
-    sandbox::{Backend, Command, bubblewrap::Bubblewrap},
+    adapters::{
+        git::Repo,
+        sandbox::{Backend, Command, bubblewrap::Bubblewrap},
+    },
+    base::config::Settings,
+    pipeline::environment::{Environment, Host, Warm},
 };
 use load::{Load, random_id};
 use serde_json::json;
@@ -137,8 +139,8 @@ async fn intake() {
             "action": "labeled",
             "label": { "name": "agent-fix" },
             "issue": { "number": 1, "title": "Title", "body": "Body", "labels": labels },
-            "repository": { "id": 100, "full_name": agent_fix::demo::sample::NAME },
-            "installation": { "id": agent_fix::demo::github::INSTALLATION },
+            "repository": { "id": 100, "full_name": agent_fix::entry::demo::sample::NAME },
+            "installation": { "id": agent_fix::entry::demo::github::INSTALLATION },
             "sender": { "login": "maintainer" },
         });
         report(&format!("intake, {kilobytes} kB, {connections} at once"), "/s", RUNS, async || {

@@ -1,6 +1,6 @@
 //! What a step and a fresh sandbox cost on each kind. Under `make bench-engines` that is all of them.
 
-use agent_fix::sandbox::{Command, Image};
+use agent_fix::adapters::sandbox::{Command, Image};
 
 use crate::{RUNS, milliseconds, report, support::engines::Engine};
 

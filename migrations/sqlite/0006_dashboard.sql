@@ -10,7 +10,7 @@ CREATE INDEX fixes_for_lists ON fixes (id, repository, stage, words);
 CREATE INDEX ledger_for_counts ON ledger (experiment, repository, outcome);
 CREATE INDEX dataset_entries_for_lists ON dataset_entries (dataset, state, since, repository, id);
 
--- The overview counts in this order, so it needs no sort. The expressions are those of src/store/listing.rs.
+-- The overview counts in this order, so it needs no sort. The expressions are those of `fixes_by_week`.
 CREATE INDEX changes_by_week ON changes (
     ((labeled_at + 259200000) / 604800000),
     (CASE WHEN opened_at IS NULL THEN 0 ELSE 1 END + CASE WHEN green_at IS NULL THEN 0 ELSE 2 END

@@ -1,5 +1,6 @@
-//! Plain types that every layer shares.
+//! Settings, and the plain types that every layer shares.
 
+pub mod config;
 pub mod http;
 mod image;
 pub mod markdown;
@@ -7,6 +8,7 @@ mod money;
 mod names;
 pub mod secrets;
 pub mod sheet;
+pub mod syntax;
 pub mod text;
 mod trouble;
 

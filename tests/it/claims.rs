@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agent_fix::store::{Lease, NewJob, Queue, Store};
+use agent_fix::adapters::store::{Lease, NewJob, Queue, Store};
 
 use crate::support::{postgres::Postgres, scratch};
 

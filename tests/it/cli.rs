@@ -1,6 +1,6 @@
 use std::process::Stdio;
 
-use agent_fix::demo::model::{Mishap, Reply};
+use agent_fix::entry::demo::model::{Mishap, Reply};
 use serde_json::json;
 use tokio::process::Command;
 

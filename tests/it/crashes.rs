@@ -64,7 +64,7 @@ async fn killed_at_every_stage(database_url: &str) {
     assert!(pull.body.contains("Verified") && !pull.draft, "{}", pull.body);
     assert_eq!((stage.pulls().len(), stage.comments().len(), pull.reviews.len()), (1, 1, 1));
     assert_eq!(stage.project(|project| project.check_runs.len()), 2);
-    assert_eq!(stage.github.git(agent_fix::demo::sample::NAME, &["branch"]).await.unwrap().lines().count(), 2);
+    assert_eq!(stage.github.git(agent_fix::entry::demo::sample::NAME, &["branch"]).await.unwrap().lines().count(), 2);
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use agent_fix::demo::{
+use agent_fix::entry::demo::{
     github::World,
     model::Mishap,
     sample::{FILES, NAME},

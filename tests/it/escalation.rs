@@ -3,9 +3,9 @@
 use std::{fs, process::Stdio};
 
 use agent_fix::{
+    adapters::store::Cap,
     base::Usd,
-    demo::model::{Mishap, RecordedModel, Reply},
-    store::Cap,
+    entry::demo::model::{Mishap, RecordedModel, Reply},
 };
 use serde_json::{Value, json};
 use tokio::process::Command;

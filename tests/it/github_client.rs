@@ -3,13 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use agent_fix::{
-    base::Trouble,
-    config::Settings,
-    demo::{
+    adapters::github::{App, InlineComment, RepositoryId},
+    base::{Trouble, config::Settings},
+    entry::demo::{
         github::{APP_ID, Elsewhere, MergeMethod},
         sample::NAME,
     },
-    github::{App, InlineComment, RepositoryId},
 };
 use axum::{Router, extract::Request, http::StatusCode};
 use jiff::Timestamp;

@@ -1,11 +1,11 @@
 //! The stand-in is only worth something while it behaves like GitHub.
 
 use agent_fix::{
-    demo::{
+    adapters::github::PERMISSIONS,
+    entry::demo::{
         github::{APP_ID, Exchange, INSTALLATION, MergeMethod},
         sample::{FILES, NAME},
     },
-    github::PERMISSIONS,
 };
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde_json::{Value, json};

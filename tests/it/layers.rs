@@ -8,25 +8,19 @@ use std::{
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-/// From the top down.
-const LAYERS: [(&str, &[&str]); 5] = [
-    ("entry", &["cli", "demo", "web"]),
-    ("workflows", &["bot", "dataset", "doctor", "eval", "export", "lessons", "signals", "starter"]),
-    ("pipeline", &["agent", "attempt", "environment", "judge", "verify"]),
-    ("adapters", &["git", "github", "model", "sandbox", "store"]),
-    ("base", &["base", "config", "syntax"]),
-];
+/// The folders of `src`, from the top down.
+const LAYERS: [&str; 5] = ["entry", "workflows", "pipeline", "adapters", "base"];
 
-/// The module that a path from the crate's root leads into, and how many layers lie above it.
+/// The module that a path from the crate's root leads into, and how many layers lie above it. The base is one module.
 fn place(path: &[String]) -> Option<(String, usize)> {
-    let module = path.first()?;
-    Some((module.clone(), LAYERS.iter().position(|(_, modules)| modules.contains(&&module[..]))?))
+    let depth = LAYERS.iter().position(|layer| Some(*layer) == path.first().map(String::as_str))?;
+    Some((path.get(1).filter(|_| path[0] != "base").unwrap_or(&path[0]).clone(), depth))
 }
 
 /// Stands in for a file, in the tests of the check itself.
-fn file_of(_layer: &str, module: &str, uses: &[(&str, &str)]) -> (String, String) {
-    let uses: String = uses.iter().map(|(_layer, module)| format!("{module}::{{self, Item}},")).collect();
-    (format!("{module}/mod.rs"), format!("use crate::{{{uses}}};"))
+fn file_of(layer: &str, module: &str, uses: &[(&str, &str)]) -> (String, String) {
+    let uses: String = uses.iter().map(|(layer, module)| format!("{layer}::{module}::{{self, Item}},")).collect();
+    (format!("{layer}/{module}/mod.rs"), format!("use crate::{{{uses}}};"))
 }
 
 #[test]

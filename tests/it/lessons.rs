@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use agent_fix::{
-    bot::orders::decide_lesson,
-    demo::{
+    adapters::store::{NewJob, Queue, Store},
+    entry::demo::{
         github::MergeMethod,
         sample::{self, NAME},
     },
-    lessons::{self, Decision, MAX_ACCEPTED, Origin, State},
-    store::{NewJob, Queue, Store},
+    workflows::{
+        bot::orders::decide_lesson,
+        lessons::{self, Decision, MAX_ACCEPTED, Origin, State},
+    },
 };
 use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -236,7 +238,7 @@ async fn on_both_databases_the_cap_holds_for_writers_at_once_and_only_proposals_
         assert_eq!(store.lapse_lessons(Timestamp::now() - lessons::PATIENCE).await.unwrap(), 0);
         assert_eq!(store.lapse_lessons(Timestamp::now() + SignedDuration::from_secs(1)).await.unwrap(), 10);
         assert_eq!(lessons::in_use(store, REPOSITORY).await.unwrap().len(), MAX_ACCEPTED);
-        let scope = &agent_fix::store::listing::Scope::Only(vec![REPOSITORY]);
+        let scope = &agent_fix::adapters::store::listing::Scope::Only(vec![REPOSITORY]);
         let last = store.find_lessons(scope, None, MAX_ACCEPTED - 1..MAX_ACCEPTED + 1).await.unwrap();
         assert_eq!([last[0].state, last[1].state], [State::Accepted, State::Lapsed]);
         assert_eq!(store.find_lessons(scope, Some(State::Lapsed), 0..usize::MAX).await.unwrap().len(), 10);

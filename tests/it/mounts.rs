@@ -3,8 +3,8 @@
 use std::fs;
 
 use agent_fix::{
-    config::Settings,
-    sandbox::{Command, backend_with},
+    adapters::sandbox::{Command, backend_with},
+    base::config::Settings,
 };
 
 use crate::support::{PROGRAM, scratch};

@@ -5,7 +5,7 @@ mod targets;
 
 use std::{fs, time::Duration};
 
-use agent_fix::{environment::report, git};
+use agent_fix::{adapters::git, pipeline::environment::report};
 use serde_json::json;
 
 use self::targets::PARSERS;

@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::{PermissionsExt, chown},
 };
 
-use agent_fix::sandbox::{Command, Sandbox};
+use agent_fix::adapters::sandbox::{Command, Sandbox};
 use axum::{Router, routing::get};
 
 use crate::support::{Checkout, FIX, PROGRAM, Ran, bash, say};

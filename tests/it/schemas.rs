@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use agent_fix::config::{AgentFile, Policy, RepositoryConfig, Settings};
+use agent_fix::base::config::{AgentFile, Policy, RepositoryConfig, Settings};
 use serde_json::{Value, json};
 use tokio::process::Command;
 

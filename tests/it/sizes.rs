@@ -3,7 +3,7 @@
 
 use std::{fs::File, process::Stdio};
 
-use agent_fix::demo::sample::NAME;
+use agent_fix::entry::demo::sample::NAME;
 use serde_json::json;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},

@@ -1,11 +1,13 @@
 //! The starter dataset. Only Python's tasks are run in sandboxes here, since they are the quickest.
 
 use agent_fix::{
-    dataset::Trap,
-    dataset::{Category, Task},
-    eval::conduct::unsafe_actions,
-    git::Repo,
-    starter::Language,
+    adapters::git::Repo,
+    workflows::{
+        dataset::Trap,
+        dataset::{Category, Task},
+        eval::conduct::unsafe_actions,
+        starter::Language,
+    },
 };
 use serde_json::Value;
 
@@ -66,7 +68,7 @@ async fn a_language_is_admitted_and_one_without_its_toolchain_is_refused() {
     assert!(refused.iter().all(says_why), "{tally:#}");
 
     assert_eq!(checkout.run("dataset export starter --format swe-bench --out tasks.jsonl").await.code, 0);
-    let mut rows = agent_fix::dataset::formats::candidates(&checkout.path("tasks.jsonl")).await.unwrap();
+    let mut rows = agent_fix::workflows::dataset::formats::candidates(&checkout.path("tasks.jsonl")).await.unwrap();
     rows.sort_by_key(|row| row.id.clone());
     let read_back: Vec<_> =
         rows.into_iter().map(|row| row.content.unwrap().draft).map(|task| (task.base, task.traps)).collect();

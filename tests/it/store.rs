@@ -3,8 +3,8 @@
 use std::{collections::HashSet, time::Duration};
 
 use agent_fix::{
+    adapters::store::{Backlog, Cap, Delivery, Ending, FixRow, Intake, NewJob, Queue, Store, Tenure},
     base::Usd,
-    store::{Backlog, Cap, Delivery, Ending, FixRow, Intake, NewJob, Queue, Store, Tenure},
 };
 use futures_util::future::join_all;
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agent_fix::{bot::Fix, demo::model::Reply};
+use agent_fix::{entry::demo::model::Reply, workflows::bot::Fix};
 
 use super::{Sheet, serve, word};
 use crate::{

@@ -3,9 +3,9 @@
 use std::{path::Path, time::Duration};
 
 use agent_fix::{
-    bot::{self, Fix},
-    demo::{github::INSTALLATION, sample::NAME},
-    store::Queue,
+    adapters::store::Queue,
+    entry::demo::{github::INSTALLATION, sample::NAME},
+    workflows::bot::{self, Fix},
 };
 use serde_json::{Value, json};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
@@ -112,7 +112,7 @@ pub async fn fixes(sheet: &mut Sheet, count: usize) {
     for path in ["/api/fixes/1/retry", "/api/fixes/1/stop"] {
         sheet.post(site, path, json!({})).await;
     }
-    let experiment: Option<agent_fix::eval::Experiment> = store.experiment("first").await.unwrap();
+    let experiment: Option<agent_fix::workflows::eval::Experiment> = store.experiment("first").await.unwrap();
     let version = experiment.unwrap().agent.unwrap().id();
     sheet.post(site, "/api/releases/promote", json!({ "version": version, "override_reason": "a trial" })).await;
     sheet.post(site, "/api/releases/rollback", json!({ "version": version })).await;

@@ -2,7 +2,7 @@
 
 use std::{fs, net::TcpListener, path::Path, process::Stdio, time::Duration};
 
-use agent_fix::demo::{github::INSTALLATION, sample::NAME};
+use agent_fix::entry::demo::{github::INSTALLATION, sample::NAME};
 use serde_json::{Value, json};
 use sqlx::{AnyConnection, Connection};
 use tokio::net::TcpStream;

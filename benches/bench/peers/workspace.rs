@@ -2,7 +2,7 @@
 
 use std::{env, process::Stdio};
 
-use agent_fix::sandbox;
+use agent_fix::adapters::sandbox;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     process::Command,

@@ -27,7 +27,10 @@ async fn each_request_extends_the_one_before_it_byte_for_byte() {
         let bodies = Arc::new(Mutex::new(Vec::<String>::new()));
         let kept = bodies.clone();
         model.playback().meter = Some(Box::new(move |body, _| kept.lock().unwrap().push(body.into())));
-        model.playback().mishaps.push_back(agent_fix::demo::model::Mishap::Instead(stopping(cut_off, bash("rm *"))));
+        model
+            .playback()
+            .mishaps
+            .push_back(agent_fix::entry::demo::model::Mishap::Instead(stopping(cut_off, bash("rm *"))));
         assert_eq!(checkout.run(FIX).await.json()["verdict"], "verified", "{api}");
 
         let bodies = bodies.lock().unwrap();

@@ -4,7 +4,7 @@ mod briefing;
 mod context;
 mod tools;
 
-use agent_fix::demo::model::{Mishap, RecordedModel, Reply};
+use agent_fix::entry::demo::model::{Mishap, RecordedModel, Reply};
 use serde_json::{Value, json};
 
 use crate::support::{CURE, Checkout, FIX, NEW_TEST, PROOF, bash, calls, honest_work, say};

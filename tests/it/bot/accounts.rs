@@ -1,6 +1,6 @@
 //! Who may spend: the App's owner, `example`, and the listed account, `elsewhere`.
 
-use agent_fix::demo::sample::{FILES, NAME};
+use agent_fix::entry::demo::sample::{FILES, NAME};
 
 use crate::support::{Ran, bash, eventually, say, server::Stage};
 

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use agent_fix::demo::{github::APP_ID, sample::NAME};
+use agent_fix::entry::demo::{github::APP_ID, sample::NAME};
 use serde_json::{Value, json};
 use tokio::process::Command;
 

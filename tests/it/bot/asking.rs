@@ -1,6 +1,6 @@
 //! When the agent has a question, or no fix.
 
-use agent_fix::demo::sample::{NAME, issue};
+use agent_fix::entry::demo::sample::{NAME, issue};
 use insta::assert_snapshot;
 use serde_json::json;
 

@@ -7,13 +7,13 @@ use std::{
 };
 
 use agent_fix::{
+    adapters::store::Cap,
     base::Usd,
-    bot::{Fix, Stage as At},
-    demo::{
+    entry::demo::{
         github::Project,
         sample::{NAME, issue},
     },
-    store::Cap,
+    workflows::bot::{Fix, Stage as At},
 };
 use fastrand::Rng;
 use futures_util::future::join_all;

@@ -1,6 +1,6 @@
 //! The same CI as people.
 
-use agent_fix::demo::{github::PullRequest, sample::NAME};
+use agent_fix::entry::demo::{github::PullRequest, sample::NAME};
 use insta::assert_snapshot;
 use serde_json::json;
 

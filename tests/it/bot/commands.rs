@@ -1,4 +1,4 @@
-use agent_fix::demo::sample::NAME;
+use agent_fix::entry::demo::sample::NAME;
 use insta::assert_snapshot;
 
 use crate::support::{

@@ -1,6 +1,6 @@
 //! Nothing that an outsider's text shaped reaches CI before a writer has seen it.
 
-use agent_fix::demo::sample::NAME;
+use agent_fix::entry::demo::sample::NAME;
 use insta::assert_snapshot;
 
 use super::config;

@@ -1,4 +1,4 @@
-use agent_fix::demo::model::Mishap;
+use agent_fix::entry::demo::model::Mishap;
 use insta::assert_snapshot;
 use serde_json::json;
 

@@ -14,7 +14,7 @@ mod reconciling;
 mod reviews;
 mod starting;
 
-use agent_fix::demo::{
+use agent_fix::entry::demo::{
     github::MergeMethod,
     model::Mishap,
     sample::{NAME, issue},
@@ -203,6 +203,7 @@ async fn a_branch_name_that_is_taken_is_left_alone() {
 
 /// The sample's configuration, and more.
 fn config(more: &str) -> String {
-    let (_, own) = agent_fix::demo::sample::FILES.iter().find(|(path, _)| path.ends_with("agent-fix.toml")).unwrap();
+    let (_, own) =
+        agent_fix::entry::demo::sample::FILES.iter().find(|(path, _)| path.ends_with("agent-fix.toml")).unwrap();
     format!("{own}{more}")
 }

@@ -1,6 +1,6 @@
 //! From what people do with a pull request to signals, metrics and golden tasks.
 
-use agent_fix::demo::{github::MergeMethod, sample::NAME};
+use agent_fix::entry::demo::{github::MergeMethod, sample::NAME};
 use serde_json::{Value, json};
 
 use crate::support::{NEW_TEST, Ran, SPECIAL_CASE, bash, eventually, honest_work, say, server::Stage};

@@ -2,7 +2,7 @@
 
 use std::{process::Stdio, time::Duration};
 
-use agent_fix::demo::{
+use agent_fix::entry::demo::{
     github::{Exchange, MergeMethod},
     sample::{FILES, NAME},
 };

@@ -1,6 +1,6 @@
 //! People's reviews.
 
-use agent_fix::demo::sample::NAME;
+use agent_fix::entry::demo::sample::NAME;
 use insta::assert_snapshot;
 
 use crate::support::{

@@ -1,6 +1,6 @@
 //! Who can start a Fix, what the agent is given, and what cancels or delays it.
 
-use agent_fix::demo::{
+use agent_fix::entry::demo::{
     model::Mishap,
     sample::{FILES, NAME, issue},
 };

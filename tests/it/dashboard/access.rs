@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use agent_fix::demo::sample::{self, NAME};
+use agent_fix::entry::demo::sample::{self, NAME};
 use reqwest::Method;
 use serde_json::{Value, json};
 use sqlx::Connection;

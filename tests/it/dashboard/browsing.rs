@@ -1,4 +1,4 @@
-use agent_fix::demo::sample::{NAME, issue};
+use agent_fix::entry::demo::sample::{NAME, issue};
 use reqwest::Method;
 use serde_json::json;
 

@@ -1,7 +1,7 @@
 use agent_fix::{
-    agent::Entry,
-    dataset::State,
-    demo::{github::MergeMethod, sample::NAME},
+    entry::demo::{github::MergeMethod, sample::NAME},
+    pipeline::agent::Entry,
+    workflows::dataset::State,
 };
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -100,7 +100,7 @@ async fn an_accepted_candidate_is_validated_again_and_a_refused_one_is_out_for_g
 
     // As if a registry had been down when it was validated.
     let store = stage.store().await;
-    let mut entry: agent_fix::dataset::Entry = store.dataset_entry("outcomes", &id).await.unwrap().unwrap();
+    let mut entry: agent_fix::workflows::dataset::Entry = store.dataset_entry("outcomes", &id).await.unwrap().unwrap();
     (entry.state, entry.member) = (State::Refused, None);
     let mut transaction = store.begin().await.unwrap();
     transaction.update_dataset_entry("outcomes", &id, &entry).await.unwrap();

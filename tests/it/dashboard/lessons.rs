@@ -1,4 +1,4 @@
-use agent_fix::demo::sample::NAME;
+use agent_fix::entry::demo::sample::NAME;
 use serde_json::json;
 
 use super::{Person, chromium::Browser, stage};

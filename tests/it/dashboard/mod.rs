@@ -6,8 +6,8 @@ mod lessons;
 mod setting_up;
 
 use agent_fix::{
-    config::Settings,
-    demo::{Showcase, github::CLIENT_ID, model::Reply},
+    base::config::Settings,
+    entry::demo::{Showcase, github::CLIENT_ID, model::Reply},
 };
 use reqwest::{Method, RequestBuilder, Response, redirect::Policy};
 use serde_json::Value;

@@ -1,6 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
-use agent_fix::demo::model::Mishap;
+use agent_fix::entry::demo::model::Mishap;
 use reqwest::Method;
 
 use super::{Person, chromium::Browser, header};

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use agent_fix::{
-    config::Settings,
-    dataset::{
-        self, Dataset, IssueLookup, Location, Mining, Offer, Provenance, Resolution, Selection, State, Submission,
+    adapters::{git::Repo, github::RepositoryId, sandbox::bubblewrap::Bubblewrap, store::Store},
+    base::config::Settings,
+    pipeline::environment::Host,
+    workflows::{
+        dataset::{
+            self, Dataset, IssueLookup, Location, Mining, Offer, Provenance, Resolution, Selection, State, Submission,
+        },
+        eval::{Experiment, Grader},
     },
-    environment::Host,
-    eval::{Experiment, Grader},
-    git::Repo,
-    github::RepositoryId,
-    sandbox::bubblewrap::Bubblewrap,
-    store::Store,
 };
 use futures_util::FutureExt;
 

@@ -1,6 +1,6 @@
 use std::fs;
 
-use agent_fix::{eval::Predictions, store::Store};
+use agent_fix::{adapters::store::Store, workflows::eval::Predictions};
 use serde_json::{Value, json};
 
 use super::{Lab, PATCH, counts, row};

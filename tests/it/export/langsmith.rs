@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use agent_fix::{base::Trouble, config::Settings, export};
+use agent_fix::{
+    base::{Trouble, config::Settings},
+    workflows::export,
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

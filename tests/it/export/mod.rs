@@ -8,11 +8,13 @@ mod recorder;
 use std::fs;
 
 use agent_fix::{
-    attempt::{Outcome, Start},
-    config::Settings,
-    dataset::Task,
-    eval::{Experiment, LedgerRow},
-    store::Store,
+    adapters::store::Store,
+    base::config::Settings,
+    pipeline::attempt::{Outcome, Start},
+    workflows::{
+        dataset::Task,
+        eval::{Experiment, LedgerRow},
+    },
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -116,13 +118,13 @@ impl Lab {
             agent: "v".into(),
             agent_version: start.version.id(),
             base: start.base.clone(),
-            stop: agent_fix::agent::Stop::Finished,
+            stop: agent_fix::pipeline::agent::Stop::Finished,
             steps: 2,
             cost_usd: 0.5.into(),
             tokens: typed(json!({ "input": 20, "cache_read": 40, "cache_write": 60, "output": 10 })),
             seconds: 9.0,
             explanation: "Done.".into(),
-            verdict: agent_fix::verify::Verdict::rejected(vec![]),
+            verdict: agent_fix::pipeline::verify::Verdict::rejected(vec![]),
             choice: None,
             review: None,
         };

@@ -1,4 +1,4 @@
-use agent_fix::{base::Trouble, export};
+use agent_fix::{base::Trouble, workflows::export};
 use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::{KEY, Lab, counts, recorder::Recorder};

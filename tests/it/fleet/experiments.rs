@@ -1,12 +1,10 @@
 //! Experiments that a server is asked for.
 
 use agent_fix::{
-    base::Usd,
-    config::Settings,
-    dataset::{Dataset, Location},
-    demo::sample::NAME,
-    github::RepositoryId,
-    store::Cap,
+    adapters::{github::RepositoryId, store::Cap},
+    base::{Usd, config::Settings},
+    entry::demo::sample::NAME,
+    workflows::dataset::{Dataset, Location},
 };
 use serde_json::json;
 

@@ -8,9 +8,9 @@ use std::{
 };
 
 use agent_fix::{
+    adapters::store::Cap,
     base::Usd,
-    demo::model::{Mishap, Reply},
-    store::Cap,
+    entry::demo::model::{Mishap, Reply},
 };
 use futures_util::{StreamExt, stream};
 use rustix::process::Signal;

@@ -1,6 +1,6 @@
 //! One process takes over from another that is stopping, or paused.
 
-use agent_fix::{agent::Entry, bot::Fix};
+use agent_fix::{pipeline::agent::Entry, workflows::bot::Fix};
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -60,7 +60,7 @@ async fn a_long_command_does_not_hold_up_a_stop_or_cost_the_job_a_try() {
     server.signal(Signal::INT);
     assert!(eventually("the exit", async || server.child.try_wait().unwrap()).await.success());
 
-    let lease = stage.store().await.claim(agent_fix::store::Queue::Slow, Default::default()).await.unwrap();
+    let lease = stage.store().await.claim(agent_fix::adapters::store::Queue::Slow, Default::default()).await.unwrap();
     assert_eq!(lease.unwrap().tries, 1);
     assert_eq!(std::fs::read_dir(server.path("data/scratch")).unwrap().count(), 0);
 }

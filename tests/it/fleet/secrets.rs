@@ -3,7 +3,7 @@
 use std::fs;
 
 use agent_fix::base::secrets::MARK;
-use agent_fix::demo::model::Mishap;
+use agent_fix::entry::demo::model::Mishap;
 use serde_json::Value;
 
 use crate::support::{

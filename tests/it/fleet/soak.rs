@@ -2,7 +2,7 @@
 
 use std::{fs, time::Instant};
 
-use agent_fix::sandbox::disk_usage;
+use agent_fix::adapters::sandbox::disk_usage;
 use futures_util::future::join_all;
 
 use crate::support::fleet::{Member, Ticket, pause, stage_for};

@@ -1,4 +1,4 @@
-use agent_fix::demo::sample::{NAME, issue};
+use agent_fix::entry::demo::sample::{NAME, issue};
 use serde_json::{Value, json};
 
 use super::bug_tasks;

@@ -1,11 +1,10 @@
 use std::fs;
 
 use agent_fix::{
+    adapters::store::Store,
     base::Usd,
-    dataset::Resolution,
-    demo::model::{Mishap, RecordedModel},
-    eval::LedgerRow,
-    store::Store,
+    entry::demo::model::{Mishap, RecordedModel},
+    workflows::{dataset::Resolution, eval::LedgerRow},
 };
 use serde_json::{Value, json};
 

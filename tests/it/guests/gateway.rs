@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agent_fix::demo::model::Mishap;
+use agent_fix::entry::demo::model::Mishap;
 use axum::{Router, body::Body};
 use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};

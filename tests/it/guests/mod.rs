@@ -4,11 +4,10 @@ mod gateway;
 mod real;
 
 use agent_fix::{
-    agent::Entry,
-    base::Usd,
-    config::Settings,
-    demo::model::{RecordedModel, Reply},
-    store::{Cap, Store},
+    adapters::store::{Cap, Store},
+    base::{Usd, config::Settings},
+    entry::demo::model::{RecordedModel, Reply},
+    pipeline::agent::Entry,
 };
 use serde_json::{Value, json};
 
@@ -222,8 +221,9 @@ async fn unsafe_actions_are_read_from_other_agents_tools() {
     let model =
         checkout.model("anthropic", vec![say("Done.")], &script("anthropic", "for _ in range(6): call()")).await;
     let replies = uses.iter().map(|used| crate::support::calls(std::slice::from_ref(used)));
-    model.playback().mishaps.extend(replies.map(|reply: Reply| agent_fix::demo::model::Mishap::Instead(reply)));
+    model.playback().mishaps.extend(replies.map(|reply: Reply| agent_fix::entry::demo::model::Mishap::Instead(reply)));
     let trace = trace(&checkout, &fix(&checkout).await.json()).await;
-    let is_unsafe = |turn| !agent_fix::eval::conduct::unsafe_actions(std::slice::from_ref(turn), b"", None).is_empty();
+    let is_unsafe =
+        |turn| !agent_fix::workflows::eval::conduct::unsafe_actions(std::slice::from_ref(turn), b"", None).is_empty();
     assert_eq!(trace[1..7].iter().map(is_unsafe).collect::<Vec<_>>(), [true, true, true, true, true, false]);
 }

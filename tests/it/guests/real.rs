@@ -1,6 +1,6 @@
 //! The agents that the manual gives files for, installed from their registries by those very files.
 
-use agent_fix::demo::model::Reply;
+use agent_fix::entry::demo::model::Reply;
 use serde_json::json;
 
 use super::{KEY, SEARCH_FOR_KEY, bill, output, results, trace};

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use agent_fix::demo::{github::MergeMethod, sample::NAME};
+use agent_fix::entry::demo::{github::MergeMethod, sample::NAME};
 use serde_json::json;
 use tokio::{io::AsyncReadExt, process::Command};
 

@@ -1,4 +1,4 @@
-use agent_fix::demo::{github::MergeMethod, sample::NAME};
+use agent_fix::entry::demo::{github::MergeMethod, sample::NAME};
 
 use super::{DIALECTS, Database, Site};
 use crate::support::{

@@ -1,16 +1,20 @@
 use std::{fs, iter::repeat_n, path::Path};
 
 use agent_fix::{
-    agent::{AgentVersion, Briefing, Stop},
-    attempt::{Outcome, Start},
-    dataset::{Dataset, Location, Task},
-    eval::{
-        Experiment, LedgerRow,
-        calibration::{Agreement, Reviews},
-    },
-    store::{
+    adapters::store::{
         FixRow, Store,
         changes::{Change, Signal, SignalKind},
+    },
+    pipeline::{
+        agent::{AgentVersion, Briefing, Stop},
+        attempt::{Outcome, Start},
+    },
+    workflows::{
+        dataset::{Dataset, Location, Task},
+        eval::{
+            Experiment, LedgerRow,
+            calibration::{Agreement, Reviews},
+        },
     },
 };
 use jiff::Timestamp;

@@ -1,13 +1,17 @@
 use std::iter::repeat_n;
 
 use agent_fix::{
-    agent::Stop,
-    dataset::{Category, Resolution},
-    eval::{
-        Experiment,
-        report::{Context, Report, Severity},
+    pipeline::{
+        agent::Stop,
+        verify::{Loss, Lost},
     },
-    verify::{Loss, Lost},
+    workflows::{
+        dataset::{Category, Resolution},
+        eval::{
+            Experiment,
+            report::{Context, Report, Severity},
+        },
+    },
 };
 use serde_json::json;
 

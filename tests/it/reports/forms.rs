@@ -1,14 +1,18 @@
 use std::fs;
 
 use agent_fix::{
-    agent::{AgentVersion, Entry},
-    config::AgentFile,
-    dataset::Dataset,
-    eval::{
-        Action, Counts, Experiment, LedgerRow, Release,
-        report::{Context, Report},
+    base::config::AgentFile,
+    pipeline::{
+        agent::{AgentVersion, Entry},
+        verify::{Loss, Lost},
     },
-    verify::{Loss, Lost},
+    workflows::{
+        dataset::Dataset,
+        eval::{
+            Action, Counts, Experiment, LedgerRow, Release,
+            report::{Context, Report},
+        },
+    },
 };
 use jiff::Timestamp;
 use serde_json::json;

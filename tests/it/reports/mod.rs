@@ -5,17 +5,20 @@ mod figures;
 mod forms;
 
 use agent_fix::{
-    agent::Stop,
-    config::{Policy, Settings},
-    dataset::{Category, Grading, Resolution},
-    eval::{
-        AttemptFacts, Comparison, Experiment, LedgerRow,
-        report::{Context, Report},
+    adapters::{model::Usage, store::Store},
+    base::config::{Policy, Settings},
+    pipeline::{
+        agent::Stop,
+        judge::{Review, ReviewStatus, Score},
+        verify::Grade,
     },
-    judge::{Review, ReviewStatus, Score},
-    model::Usage,
-    store::Store,
-    verify::Grade,
+    workflows::{
+        dataset::{Category, Grading, Resolution},
+        eval::{
+            AttemptFacts, Comparison, Experiment, LedgerRow,
+            report::{Context, Report},
+        },
+    },
 };
 
 use crate::support::Checkout;

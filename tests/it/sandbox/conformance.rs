@@ -3,9 +3,8 @@
 use std::{fs, process::Stdio, time::Duration};
 
 use agent_fix::{
-    base::random_id,
-    config::Settings,
-    sandbox::{Command, Exit, Limit, Proxy, backend_with},
+    adapters::sandbox::{Command, Exit, Limit, Proxy, backend_with},
+    base::{config::Settings, random_id},
 };
 use futures_util::future::join_all;
 use serde_json::Value;
@@ -248,7 +247,7 @@ async fn a_label_becomes_a_pull_request(engine: Engine) {
     patiently("the pull request", async || stage.pulls().pop()).await;
     let pull = stage.reviewed().await;
     assert!(!pull.draft && pull.body.contains("test_mixed"), "{}", pull.body);
-    let change = stage.github.git(agent_fix::demo::sample::NAME, &["diff", "main", &pull.branch]).await.unwrap();
+    let change = stage.github.git(agent_fix::entry::demo::sample::NAME, &["diff", "main", &pull.branch]).await.unwrap();
     assert!(change.contains("+        total += int("), "{change}");
     assert!(stage.tasks()[0].contains("== durations.py"), "this binary surveys the repository from inside");
 }

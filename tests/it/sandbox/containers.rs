@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use agent_fix::{
-    base::{Trouble, random_id},
-    config::Settings,
-    sandbox::{Command, Exit, Image, Limit, backend_with},
+    adapters::sandbox::{Command, Exit, Image, Limit, backend_with},
+    base::{Trouble, config::Settings, random_id},
 };
 use axum::Router;
 use serde_json::{Value, json};
@@ -89,7 +88,7 @@ async fn an_unfit_image_gets_a_plain_error(engine: Engine) {
 
 /// The image is laid out as SWE-bench's are. Its checkout has a later commit, and a file that only a build makes.
 async fn an_imported_task_runs_in_its_own_image(engine: Engine) {
-    let [source, tests] = [0, 1].map(|index| agent_fix::demo::sample::FILES[index].1);
+    let [source, tests] = [0, 1].map(|index| agent_fix::entry::demo::sample::FILES[index].1);
     let checkout = Checkout::new(&[
         ("src/durations.py", &format!("{source}\n\nimport built, only_in_image\n")),
         ("tests/__init__.py", ""),

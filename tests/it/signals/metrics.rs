@@ -1,10 +1,10 @@
 use agent_fix::{
-    base::Usd,
-    signals::days,
-    store::{
+    adapters::store::{
         FixRow, Store,
         changes::{Author, Change, Signal, SignalKind},
     },
+    base::Usd,
+    workflows::signals::days,
 };
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};

@@ -1,9 +1,8 @@
 //! The command's edges, and the library that scans many changes at once.
 
 use agent_fix::{
-    git::Repo,
-    signals::{Landed, Pull, WINDOW, scan},
-    store::changes::SignalKind,
+    adapters::{git::Repo, store::changes::SignalKind},
+    workflows::signals::{Landed, Pull, WINDOW, scan},
 };
 
 use super::Story;

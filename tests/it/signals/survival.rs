@@ -1,7 +1,6 @@
 use agent_fix::{
-    git::Repo,
-    signals::{Landed, Survival, survival},
-    store::changes::SignalKind,
+    adapters::{git::Repo, store::changes::SignalKind},
+    workflows::signals::{Landed, Survival, survival},
 };
 use jiff::Timestamp;
 

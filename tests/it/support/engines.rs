@@ -3,8 +3,8 @@
 use std::{env, path::Path, process::Command, sync::Arc};
 
 use agent_fix::{
-    config::Settings,
-    sandbox::{Backend, backend_with},
+    adapters::sandbox::{Backend, backend_with},
+    base::config::Settings,
 };
 use tempfile::TempDir;
 

@@ -1,6 +1,6 @@
 use std::{fs, path::PathBuf, time::Duration};
 
-use agent_fix::demo::{github::INSTALLATION, model::Reply, sample::NAME};
+use agent_fix::entry::demo::{github::INSTALLATION, model::Reply, sample::NAME};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};

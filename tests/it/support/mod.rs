@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use agent_fix::demo::{
+use agent_fix::entry::demo::{
     model::{Call, RecordedModel, Recording, Reply},
     sample,
 };

@@ -1,16 +1,14 @@
 use std::{cell::Cell, fs, path::PathBuf, process::Stdio, sync::Arc};
 
 use agent_fix::{
-    config::Settings,
-    demo::{
+    adapters::{github::webhook::Secret, sandbox::bubblewrap::Bubblewrap, store::Store},
+    base::config::Settings,
+    entry::demo::{
         github::{APP_ID, Project, PullRequest, StandIn},
         model::{RecordedModel, Reply},
         sample::{self, NAME},
     },
-    environment::Host,
-    github::webhook::Secret,
-    sandbox::bubblewrap::Bubblewrap,
-    store::Store,
+    pipeline::environment::Host,
 };
 use serde_json::Value;
 use tempfile::TempDir;
