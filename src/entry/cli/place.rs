@@ -63,7 +63,7 @@ async fn ask_server(server: &Url, settings: &Settings, operation: &Operation) ->
     match response.status() {
         StatusCode::OK => {}
         StatusCode::UNAUTHORIZED => bail!("the server refused the token; give both the same AGENT_FIX_API_TOKEN"),
-        status => bail!("the server answered {status}; check --server, and that it is of this release"),
+        status => bail!("the server answered {status}; check --server, and that it is set up and of this release"),
     }
     let mut unread = vec![];
     while let Ok(Some(chunk)) = response.chunk().await {

@@ -95,7 +95,7 @@ impl Release {
         match &overview.refused {
             Some(why) => output.show(
                 &overview,
-                &format!("Not promoted: {why}. Run `agent-fix gate`, or give --override WHY."),
+                &format!("Not promoted: {why}. With --override WHY it goes ahead regardless."),
                 Status::Negative,
             ),
             None => output.show(&overview, &overview, Status::Good),

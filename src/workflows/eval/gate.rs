@@ -1,6 +1,6 @@
 //! Whether a candidate may take the baseline's place. It spends only until it knows.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use askama::Template;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
@@ -67,7 +67,10 @@ impl Lab<'_> {
     ) -> Result<(Gated, Option<Report>)> {
         let baseline = &match baseline {
             Some(version) => version.clone(),
-            None => Releases::load(self.store).await?.version(self.settings, None)?,
+            None => Releases::load(self.store)
+                .await?
+                .version(self.settings, None)
+                .context("no version is in use; name one to compare with, by --baseline FILE")?,
         };
         ensure!(
             baseline.id() != candidate.id(),

@@ -141,7 +141,7 @@ impl Releases {
         let (gated, reason) = match (permit(&gates, in_use.as_ref(), *share < 1.0), override_reason) {
             (Ok(gate), _) if rolled_back.is_none() => (Some(gate.comparison.candidate), None),
             (permit, Some(reason)) => (permit.ok().map(|gate| gate.comparison.candidate), Some(reason.clone())),
-            (Ok(_), None) => return Ok(Some(format!("{version} was rolled back after its gate"))),
+            (Ok(_), None) => return Ok(Some(format!("{version} was rolled back, which no gate can undo"))),
             (Err(why), None) => return Ok(Some(format!("{version} {why}"))),
         };
         let release = Release {

@@ -203,6 +203,17 @@ mod tests {
     }
 
     #[test]
+    fn uv_installs_the_test_group_beside_all_extras() {
+        let projects = detected(&[
+            (".github/workflows/ci.yml", "on: [pull_request]\njobs: { ci: { steps: [run: uv sync --all-extras] } }"),
+            ("pyproject.toml", "[dependency-groups]\ntest = ['pytest-cov']"),
+            ("uv.lock", ""),
+            ("tests/test_a.py", ""),
+        ]);
+        assert!(projects.contains("--all-extras --group test"), "{projects}");
+    }
+
+    #[test]
     fn a_workspaces_members_are_globs() {
         let member = r#"{"scripts": {"test": "vitest"}}"#;
         let root = r#"{"workspaces": ["./packages/{core,cli}", "lib-?", "!packages/cli"]}"#;

@@ -87,18 +87,11 @@ fn dependencies(folder: &Folder, pyproject: &Value) -> (Vec<String>, Vec<String>
     let (extras, groups) = (names(&["project", "optional-dependencies"]), names(&["dependency-groups"]));
     let tool = |name: &str| format!("python -m venv ~/tools && ~/tools/bin/pip install --quiet {name}");
     if folder.has("uv.lock") {
-        let flags: String = extras
-            .iter()
-            .map(|name| format!(" --extra {name}"))
-            .chain(groups.iter().map(|name| format!(" --group {name}")))
-            .collect();
-        let all_extras =
-            if folder.ci_commands().any(|line| line.contains("--all-extras")) { " --all-extras" } else { "" };
+        let flags = |flag, names: &[&str]| names.iter().map(|name| format!(" {flag} {name}")).collect::<String>();
+        let takes_all = folder.ci_commands().any(|line| line.contains("--all-extras"));
+        let extras = if takes_all { " --all-extras".into() } else { flags("--extra", &extras) };
         let sync = "~/tools/bin/uv sync --quiet --active --inexact --frozen --python $VIRTUAL_ENV";
-        return (
-            vec![tool("uv"), format!("{sync}{}{all_extras}", if all_extras.is_empty() { &flags } else { "" })],
-            vec![],
-        );
+        return (vec![tool("uv"), format!("{sync}{extras}{}", flags("--group", &groups))], vec![]);
     }
     if folder.has("poetry.lock") || at(pyproject, &["tool", "poetry"]).is_some() {
         let groups: String = names(&["tool", "poetry", "group"]).iter().map(|name| format!(" --with {name}")).collect();
