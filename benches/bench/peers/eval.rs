@@ -19,7 +19,6 @@ pub async fn run() {
         format!("{task}\n")
     };
     checkout.write("tasks.jsonl", (0..TASKS).map(line).collect::<String>());
-    checkout.write("agent.toml", model.agent_file());
     checkout.shell(&format!("{NEW_TEST}; cp test_durations.py ../hidden.py; git checkout -q ."));
     assert_eq!(Ran::of(&mut ours("dataset import d tasks.jsonl --repo repo", &folder)).await.code, 0);
 
@@ -28,6 +27,8 @@ pub async fn run() {
     inspect.envs([("SCRIPTED_BASE_URL", &model.url[..]), ("SCRIPTED_API_KEY", "none"), ("HF_HUB_OFFLINE", "1")]);
     let mut rounds = vec![];
     for round in 0..=rounds_of(3) {
+        // Another version each time, since an experiment reuses the attempts that one has made.
+        checkout.write("agent.toml", format!("{}minutes = {}", model.agent_file(), 30 + round));
         let line = format!("eval run round-{round} --dataset d --agent agent.toml --no-judge --parallel 4 --json");
         let (our_usage, ran) = measured(&ours(&line, &folder)).await;
         assert_eq!(ran.json()["resolved"], TASKS, "{}", ran.stdout);
