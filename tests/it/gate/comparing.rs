@@ -91,7 +91,7 @@ async fn a_table_is_read_as_spreadsheets_save_it_and_a_bad_row_imports_nothing()
     };
     let clean =
         exported("task,outcome,repeat,cost_usd\n007,resolved,1,0.5\n007,not_applied,2,\n=b,no_patch,1,2\n").await;
-    let saved = "\u{FEFF}Results;;;\r\n;;;\r\nTask;Resolution;Repeat;Cost USD\r\n007;Not applied;1;\r\n007;RESOLVED ;0;0,5\r\n;;;\r\n=b;no-patch;0;$2\r\n";
+    let saved = "\u{FEFF}Results;;;\r\n;;;\r\nTask;Outcome;Repeat;Cost USD\r\n007;Not applied;1;\r\n007;RESOLVED ;0;0,5\r\n;;;\r\n=b;no-patch;0;$2\r\n";
     assert_eq!(exported(saved).await, clean);
     assert_eq!(exported(&clean).await, clean);
     assert_eq!(exported(&checkout.run("eval export run --format csv").await.stdout).await, clean);
