@@ -18,6 +18,7 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::Stdio,
+    sync::Mutex,
 };
 
 use anyhow::{Context, Result, bail};
@@ -39,6 +40,8 @@ pub struct Repo {
     pub origin: PathBuf,
     /// A shared lock on what it borrows, which keeps a mirror from being evicted.
     _objects: Option<fs::File>,
+    /// The latest patches, by their base and text. Applying one takes five processes and an index of every file.
+    applied: Mutex<Vec<(String, Patch)>>,
 }
 
 impl Repo {
@@ -64,7 +67,7 @@ impl Repo {
 
         let _objects = fs::File::open(git_dir.join("objects")).ok().filter(|lock| lock.try_lock_shared().is_ok());
         let folder = tempfile::Builder::new().prefix("agent-fix-git-").tempdir()?;
-        let repo = Self { folder, origin: git_dir.into(), _objects };
+        let repo = Self { folder, origin: git_dir.into(), _objects, applied: Mutex::default() };
         run(repo.git().args(["init", "--quiet", "--bare", "--template=", "--object-format"]).arg(format), b"").await?;
         fs::write(repo.path().join("objects/info/alternates"), git_dir.join("objects").as_os_str().as_bytes())?;
         if git_dir.join("shallow").exists() {

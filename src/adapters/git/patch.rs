@@ -6,9 +6,13 @@ use anyhow::{Context, Result, bail};
 use tokio::process::Command;
 
 use super::{Repo, ask, run};
-use crate::base::{random_id, text};
+use crate::base::{digest, random_id, text};
+
+/// A trial verifies, grades and measures one patch, beside its task's fix and tests.
+const REMEMBERED: usize = 4;
 
 /// A patch that has been applied to its base.
+#[derive(Clone)]
 pub struct Patch {
     pub base: String,
     /// The base with the patch applied; the base itself when nothing changes.
@@ -70,22 +74,33 @@ impl FileChange {
 }
 
 impl Repo {
+    /// `base` is a commit's id.
     pub async fn apply(&self, base: &str, diff: &[u8]) -> Result<Patch> {
-        let mut patch = Patch { base: base.into(), commit: base.into(), changes: vec![] };
-        if !diff.trim_ascii().is_empty() {
-            let index = self.path().join(format!("index-{}", random_id()));
-            let on_index = |arguments: &[&str]| -> Command {
-                let mut git = self.git();
-                git.env("GIT_INDEX_FILE", &index).args(["-c", "index.skipHash=true"]).args(arguments);
-                git
-            };
-            run(&mut on_index(&["read-tree", base]), b"").await?;
-            run(&mut on_index(&["apply", "--cached", "--whitespace=nowarn"]), as_git_wrote_it(diff)).await?;
-            let tree = ask(&mut on_index(&["write-tree"]), b"").await?;
-            patch.commit = self.commit(&tree, base).await?;
-            patch.changes = self.changes(base, &patch.commit).await?;
+        if diff.trim_ascii().is_empty() {
+            return Ok(Patch { base: base.into(), commit: base.into(), changes: vec![] });
         }
+        let (key, applied) = (digest([base.as_bytes(), diff]), || self.applied.lock().expect("no holder panics"));
+        if let Some((_, patch)) = applied().iter().find(|(known, _)| *known == key) {
+            return Ok(patch.clone());
+        }
+        let patch = self.apply_afresh(base, diff).await?;
+        let mut applied = applied();
+        applied.truncate(REMEMBERED - 1);
+        applied.insert(0, (key, patch.clone()));
         Ok(patch)
+    }
+
+    async fn apply_afresh(&self, base: &str, diff: &[u8]) -> Result<Patch> {
+        let folder = tempfile::tempdir_in(self.path())?;
+        let on_index = |arguments: &[&str]| -> Command {
+            let mut git = self.git();
+            git.env("GIT_INDEX_FILE", folder.path().join("index")).args(["-c", "index.skipHash=true"]).args(arguments);
+            git
+        };
+        run(&mut on_index(&["read-tree", base]), b"").await?;
+        run(&mut on_index(&["apply", "--cached", "--whitespace=nowarn"]), as_git_wrote_it(diff)).await?;
+        let commit = self.commit(&ask(&mut on_index(&["write-tree"]), b"").await?, base).await?;
+        Ok(Patch { base: base.into(), changes: self.changes(base, &commit).await?, commit })
     }
 
     /// The base with only the chosen changes, and then with the content of some files replaced.

@@ -77,7 +77,7 @@ impl Grade {
             true => Submission::reference(task),
             false => submissions.get(&(task.id.clone(), repeat)).cloned().unwrap_or_default(),
         };
-        let grader = Grader { store: &store, host: &Host::new(&settings)?, dataset: &dataset };
+        let grader = Grader { store: &store, host: &Host::new(&settings)?, dataset: &dataset, repo: None };
         let results = grader.ledger(&version.members, repeats, submitted).await?;
         let experiment = Experiment {
             name,

@@ -31,7 +31,7 @@ pub use trial::{Finding, Trial};
 use anyhow::Result;
 
 use crate::{
-    adapters::store::Store,
+    adapters::{git::Repo, store::Store},
     base::{config::Policy, digest, secrets},
     pipeline::environment::Host,
     workflows::dataset::{self, Dataset, Grading, Member, Submission, Task},
@@ -46,6 +46,8 @@ pub struct Grader<'a> {
     pub store: &'a Store,
     pub host: &'a Host,
     pub dataset: &'a Dataset,
+    /// The task's repository, if the caller has it open.
+    pub repo: Option<&'a Repo>,
 }
 
 impl Grader<'_> {
@@ -56,9 +58,13 @@ impl Grader<'_> {
         let grading = match Grading::unrun(task, submission).or(self.store.grading(&content).await?) {
             Some(grading) => grading,
             None => {
-                let grading = match self.dataset.open(task).await {
-                    Ok(repo) => Box::pin(dataset::grade(self.host, &repo, task, submission)).await,
-                    Err(error) => Grading::fault(&error),
+                let grade = async |repo: &Repo| Box::pin(dataset::grade(self.host, repo, task, submission)).await;
+                let grading = match self.repo {
+                    Some(repo) => grade(repo).await,
+                    None => match self.dataset.open(task).await {
+                        Ok(repo) => grade(&repo).await,
+                        Err(error) => Grading::fault(&error),
+                    },
                 };
                 let grading = secrets::redacted(grading)?;
                 if grading.decayed {

@@ -187,7 +187,9 @@ impl PreparedTrial<'_> {
             patch: if outcome.verdict.verdict.can_be_pushed() { patch.clone() } else { vec![] },
             asked: matches!(outcome.stop, Stop::Asked(_)),
         };
-        let row = Grader { store, host: &pipeline.host, dataset }.row(member, task, *repeat, &submission).await?;
+        let row = Grader { store, host: &pipeline.host, dataset, repo: Some(repo) }
+            .row(member, task, *repeat, &submission)
+            .await?;
 
         let changes = repo.apply(&task.base, &patch).await.map(|patch| patch.changes).unwrap_or_default();
         let work = Work::all(store, id).await?;

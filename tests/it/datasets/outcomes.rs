@@ -77,7 +77,7 @@ async fn a_reverted_fix_becomes_a_task(database: Option<String>) {
 
     let task = dataset.task(reverted).await.unwrap();
     assert_eq!(dataset::grade(&host, &repo, &task, &Submission::patch(bad)).await.outcome, Resolution::Unresolved);
-    let grader = Grader { store: &store, host: &host, dataset: &dataset };
+    let grader = Grader { store: &store, host: &host, dataset: &dataset, repo: None };
     let rows = grader.ledger(&version.members[1..2], 2, |task, _| Submission::reference(task)).await.unwrap();
     let experiment = Experiment {
         name: "e".into(),
