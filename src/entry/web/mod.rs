@@ -85,12 +85,12 @@ impl Server {
 }
 
 fn dashboard() -> Router<Arc<Site>> {
-    let Routes { router, mut description } = pages::routes();
-    description.post::<operations::AnyOperation, Line>("/api/operations", "application/jsonl");
-    let description = Arc::new(description.document());
+    let Routes { router, mut describers } = pages::routes();
+    describers
+        .push(|description| description.post::<operations::AnyOperation, Line>("/api/operations", "application/jsonl"));
     router
         .route("/api/operations", post(operations::operate).layer(DefaultBodyLimit::max(MAX_BODY_BYTES)))
-        .route("/api/openapi.json", get(async move || Json((*description).clone())))
+        .route("/api/openapi.json", get(async move || Json(openapi::document(&describers))))
 }
 
 /// These routes, and every path under `/api`, let in only whoever has signed in.

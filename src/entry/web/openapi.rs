@@ -8,12 +8,12 @@ pub struct Description {
     paths: Map<String, Value>,
 }
 
-impl Default for Description {
-    fn default() -> Self {
-        let settings = SchemaSettings::draft2020_12().for_serialize();
-        let settings = settings.with(|settings| settings.definitions_path = "/components/schemas".into());
-        Self { schemas: settings.into_generator(), paths: Map::new() }
-    }
+pub fn document(describers: &[fn(&mut Description)]) -> Value {
+    let settings = SchemaSettings::draft2020_12().for_serialize();
+    let settings = settings.with(|settings| settings.definitions_path = "/components/schemas".into());
+    let mut description = Description { schemas: settings.into_generator(), paths: Map::new() };
+    describers.iter().for_each(|describe| describe(&mut description));
+    description.finish()
 }
 
 impl Description {
@@ -49,7 +49,7 @@ impl Description {
         })
     }
 
-    pub fn document(mut self) -> Value {
+    fn finish(mut self) -> Value {
         json!({
             "openapi": "3.1.0",
             "info": { "title": "agent-fix", "version": env!("CARGO_PKG_VERSION") },

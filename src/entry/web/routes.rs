@@ -57,7 +57,8 @@ pub struct Performed {
 #[derive(Default)]
 pub struct Routes {
     pub router: Router<Arc<Site>>,
-    pub description: Description,
+    /// They run only when the description is asked for, which few servers ever are.
+    pub describers: Vec<fn(&mut Description)>,
 }
 
 impl Routes {
@@ -74,9 +75,8 @@ impl Routes {
         let json = async |State(site), Extension(viewer), path, query| {
             load::<P>(&Visit { site, viewer }, path, query).await.map(Json)
         };
-        let api = format!("/api{}", if P::PATH == "/" { "/overview" } else { P::PATH });
-        self.description.get::<P::Query, P>(&api);
-        Self { router: self.router.route(P::PATH, get(html)).route(&api, get(json)), ..self }
+        self.describers.push(|description| description.get::<P::Query, P>(&in_api(P::PATH)));
+        Self { router: self.router.route(P::PATH, get(html)).route(&in_api(P::PATH), get(json)), ..self }
     }
 
     pub fn redirect(self, from: &str, to: &'static str) -> Self {
@@ -92,10 +92,13 @@ impl Routes {
             let page = read::<A>(&path, json_fields(&body)?)?.perform(&Visit { site, viewer }).await;
             page.map(|page| Json(Performed { page }))
         };
-        let api = format!("/api{}", A::PATH);
-        self.description.post::<A, Performed>(&api, "application/json");
-        Self { router: self.router.route(A::PATH, post(form)).route(&api, post(json)), ..self }
+        self.describers.push(|description| description.post::<A, Performed>(&in_api(A::PATH), "application/json"));
+        Self { router: self.router.route(A::PATH, post(form)).route(&in_api(A::PATH), post(json)), ..self }
     }
+}
+
+fn in_api(path: &str) -> String {
+    format!("/api{}", if path == "/" { "/overview" } else { path })
 }
 
 type Fields = Vec<(String, String)>;
