@@ -1,6 +1,9 @@
 //! What it takes to add to a branch that others work on too.
 
+use std::process::Stdio;
+
 use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{NO_GIT, Repo, ask, run};
 use crate::base::text;
@@ -49,13 +52,25 @@ impl Repo {
         Ok(subjects.lines().map(String::from).collect())
     }
 
-    /// The path and text of each line in a commit that matches an extended regular expression.
-    pub async fn grep(&self, commit: &str, pattern: &str, files: &[String]) -> Result<Vec<(String, String)>> {
+    /// Shows `see` the path and text of each line in a commit that matches an extended regular expression.
+    pub async fn grep(
+        &self,
+        commit: &str,
+        pattern: &str,
+        files: &[String],
+        mut see: impl FnMut(&str, &str),
+    ) -> Result<()> {
         let mut grep = self.git();
-        // Finding nothing is a failure to git.
-        let output = grep.args(["grep", "-I", "-z", "-E", "-e", pattern, commit, "--"]).args(files).output().await?;
-        let found = String::from_utf8_lossy(&output.stdout);
-        let lines = found.lines().filter_map(|line| line.split_once(':')?.1.split_once('\0'));
-        Ok(lines.map(|(path, line)| (path.into(), line.into())).collect())
+        grep.args(["grep", "-I", "-z", "-E", "-e", pattern, commit, "--"]).args(files);
+        // Its status is not read, since finding nothing is a failure to git.
+        let mut grep = grep.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().context(NO_GIT)?;
+        let mut found = BufReader::new(grep.stdout.take().context("git has no output")?).split(b'\n');
+        while let Some(line) = found.next_segment().await? {
+            let line = String::from_utf8_lossy(&line);
+            if let Some((path, line)) = line.split_once(':').and_then(|(_, rest)| rest.split_once('\0')) {
+                see(path, line);
+            }
+        }
+        Ok(())
     }
 }

@@ -11,7 +11,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{NewJob, Store, now, placeholders};
+use super::{NewJob, Store, now};
 
 const MAX_BATCH: usize = 128;
 /// The pool would wait much longer for a database that is down, and be slow to notice its return.
@@ -69,7 +69,7 @@ impl Intake {
 
 impl Store {
     async fn insert_deliveries(&self, deliveries: Vec<Delivery>) -> Result<()> {
-        let rows = placeholders(deliveries.len(), 4);
+        let rows = self.dialect.placeholders(deliveries.len(), 4);
         let sql =
             format!("INSERT INTO deliveries (id, event, received_at, payload) VALUES {rows} ON CONFLICT DO NOTHING");
         let insert = deliveries.iter().fold(sqlx::query(AssertSqlSafe(sql)), |insert, delivery| {

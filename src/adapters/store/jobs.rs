@@ -6,7 +6,7 @@ use anyhow::Result;
 use sqlx::{Any, AssertSqlSafe, any::AnyArguments, query::Query};
 use tokio::sync::watch;
 
-use super::{Store, Transaction, now, placeholders, storable};
+use super::{Store, Transaction, now, storable};
 use crate::base::secrets;
 
 /// The database's clock, so that machines need not agree on when a lease ends.
@@ -137,7 +137,7 @@ impl Transaction {
             self.wakes_workers = true;
         }
         for batch in others.chunks(500) {
-            let rows = placeholders(batch.len(), 5);
+            let rows = self.dialect.placeholders(batch.len(), 5);
             // A job that is due joins its lane's pile if there is one, which saves moving it there.
             let sql = format!(
                 "INSERT INTO jobs (queue, once_key, lane, due_at, payload, pile)

@@ -43,7 +43,7 @@ use sqlx::{
 };
 use tokio::sync::watch;
 
-use self::sql::{among, placeholders, select, storable, with_fields};
+use self::sql::{among, select, storable, with_fields};
 use crate::base::config::Settings;
 
 macro_rules! migration {
@@ -96,6 +96,7 @@ pub struct Store {
 /// Changes that take effect together or not at all.
 pub struct Transaction {
     sql: sqlx::Transaction<'static, Any>,
+    dialect: Dialect,
     new_jobs: Arc<watch::Sender<()>>,
     wakes_workers: bool,
 }
@@ -220,7 +221,7 @@ impl Store {
             Dialect::Sqlite => self.writer.begin_with("BEGIN IMMEDIATE").await?,
             Dialect::Postgres => self.writer.begin_with(tenure::BEGIN_ON_POSTGRES).await?,
         };
-        Ok(Transaction { sql, new_jobs: self.new_jobs.clone(), wakes_workers: false })
+        Ok(Transaction { sql, dialect: self.dialect, new_jobs: self.new_jobs.clone(), wakes_workers: false })
     }
 }
 

@@ -1,7 +1,11 @@
 //! What the statements share.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
 use serde::{Serialize, de::DeserializeOwned};
+
+use super::Dialect;
 
 /// The rows of a query for one column of JSON.
 pub async fn select<'c, T: DeserializeOwned>(
@@ -25,10 +29,20 @@ pub fn storable(text: &str) -> String {
     text.replace('\0', "")
 }
 
-/// `($1, $2), ($3, $4), …` for inserting many rows with one statement.
-pub fn placeholders(rows: usize, columns: usize) -> String {
-    let row = |row: usize| (1..=columns).map(|column| format!("${}", row * columns + column)).collect::<Vec<_>>();
-    (0..rows).map(|number| format!("({})", row(number).join(", "))).collect::<Vec<_>>().join(", ")
+impl Dialect {
+    /// For a statement with many parameters, which are bound in order. SQLite looks each numbered one up in a list of all.
+    pub(super) fn placeholder(self, number: usize) -> Cow<'static, str> {
+        match self {
+            Self::Sqlite => "?".into(),
+            Self::Postgres => format!("${number}").into(),
+        }
+    }
+
+    /// `($1, $2), ($3, $4), …` for inserting many rows with one statement.
+    pub(super) fn placeholders(self, rows: usize, columns: usize) -> String {
+        let row = |row: usize| (1..=columns).map(|column| self.placeholder(row * columns + column)).collect::<Vec<_>>();
+        (0..rows).map(|number| format!("({})", row(number).join(", "))).collect::<Vec<_>>().join(", ")
+    }
 }
 
 /// The names are to be bound from the placeholder `first` on.

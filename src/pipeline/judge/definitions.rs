@@ -1,6 +1,10 @@
 //! What the repository already defines, so that the judge can see a helper being written twice.
 
-use std::{cmp::Reverse, collections::HashSet, path::Path};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, BinaryHeap, HashSet},
+    path::Path,
+};
 
 use anyhow::Result;
 
@@ -23,14 +27,20 @@ pub async fn near(repo: &Repo, patch: &Patch) -> Result<String> {
     }
     let added: HashSet<_> = sources().flat_map(|change| &change.added).flat_map(|(_, line)| words(line)).collect();
     let folders: HashSet<_> = sources().map(|change| Path::new(&change.path).parent()).collect();
-    let mut found = repo.grep(&patch.base, DEFINITION, &files).await?;
-    found.retain(|(path, _)| Role::of(path) == Role::Source);
-    found.sort_by_cached_key(|(path, line)| {
-        let shared = words(line).collect::<HashSet<_>>().intersection(&added).count();
-        Reverse((shared, folders.contains(&Path::new(path).parent())))
-    });
-    found.truncate(MOST_SHOWN);
-    found.sort();
+    // Only the best so far are kept, since a large repository has millions.
+    let mut best = BinaryHeap::new();
+    let keep_if_near = |path: &str, line: &str| {
+        if Role::of(path) == Role::Source {
+            let shared = words(line).collect::<HashSet<_>>().intersection(&added).count();
+            let nearness = (shared, folders.contains(&Path::new(path).parent()));
+            best.push((Reverse(nearness), path.to_owned(), line.to_owned()));
+        }
+        if best.len() > MOST_SHOWN {
+            best.pop();
+        }
+    };
+    repo.grep(&patch.base, DEFINITION, &files, keep_if_near).await?;
+    let found: BTreeSet<_> = best.into_iter().map(|(_, path, line)| (path, line)).collect();
     Ok(found
         .iter()
         .map(|(path, line)| format!("{}: {}\n", text::headline(path, 200), text::headline(line, 160)))

@@ -131,7 +131,7 @@ async fn insert(connection: &mut AnyConnection, dialect: Dialect, table: &Table,
     let mut bound = 0;
     let mut placeholder = |cell: &Cell| {
         bound += usize::from(*cell != Cell::Null);
-        if *cell == Cell::Null { "NULL".into() } else { format!("${bound}") }
+        if *cell == Cell::Null { "NULL".into() } else { dialect.placeholder(bound) }
     };
     let values = rows.iter().map(|row| row.iter().map(&mut placeholder).collect::<Vec<_>>().join(", "));
     let values = values.collect::<Vec<_>>().join("), (");
