@@ -188,8 +188,9 @@ async fn each_excess_has_a_name(engine: Engine) {
         let script = format!("import subprocess, time\n{load}\ntime.sleep(30)");
         let output = sandbox.run(&Command::new(["python3", "-c", &script])).await.unwrap();
         assert_eq!(output.exit, Exit::Exceeded(limit), "{load}");
-        // The sandbox goes on, and can be cleared.
-        sandbox.run(&Command::shell("rm -f /dev/shm/* /tmp/* one")).await.unwrap();
+        // The sandbox goes on, and can be cleared. On a busy machine, the excess may end a slow `rm` too.
+        let clear = Command::shell("rm -f /dev/shm/* /tmp/* one");
+        eventually("clearing", async || sandbox.run(&clear).await.unwrap().succeeded().then_some(())).await;
         assert_eq!(shell(&mut *sandbox, "sleep 0.2; ls /dev/shm /tmp . | wc -w").await, "3\n", "{load}");
     }
 }
