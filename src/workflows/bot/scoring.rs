@@ -9,7 +9,7 @@ use super::{
     job::Job,
 };
 use crate::{
-    adapters::store::changes::{Signal, SignalKind},
+    adapters::store::changes::Signal,
     pipeline::{agent::Stop, attempt::Work, judge::ReviewStatus, verify::Grade},
     workflows::{
         eval::{
@@ -30,7 +30,6 @@ impl Bot {
         let work = Work::all(&self.store, &outcome.attempt).await?;
         let has_trace = work.iter().any(|work| !work.trace.is_empty());
         let signals = self.signals_of(id).await?;
-        let has = |kinds: &[SignalKind]| signals.iter().any(|signal| kinds.contains(&signal.kind));
         let (is_merged, has_asked) =
             (matches!(fix.stage, Stage::Merged | Stage::Reverted), matches!(outcome.stop, Stop::Asked(_)));
         let scores = [
@@ -45,12 +44,7 @@ impl Bot {
             // Once the trace has expired, the earlier score stands.
             (Measure::Unsafe, has_trace.then(|| !conduct::of_all(&work, None).is_empty())),
             (Measure::Refused, (is_merged || fix.stage == Stage::Closed).then_some(!is_merged)),
-            (
-                Measure::Undone,
-                is_merged.then(|| {
-                    has(&[SignalKind::Revert, SignalKind::PartialRevert, SignalKind::FollowUp, SignalKind::Reopened])
-                }),
-            ),
+            (Measure::Undone, is_merged.then(|| signals.iter().any(|signal| signal.kind.setback().is_some()))),
         ];
         let mut scores: Vec<_> =
             scores.into_iter().filter_map(|(measure, is_bad)| Some((measure, f64::from(is_bad?)))).collect();
